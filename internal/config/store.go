@@ -1,0 +1,67 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/grantd/grantd/internal/tenant"
+)
+
+// Store is one server or cluster, and what the operator allows on it.
+type Store struct {
+	Name string
+
+	// These come from the url.
+	Kind      tenant.Kind
+	Admin     string   // the admin's login name
+	Addresses []string // host:port, with the default port filled in; or the path of one Unix socket
+	Database  string   // PostgreSQL: the database to connect to first; default postgres
+
+	Password Secret      // passwordFile or passwordEnv
+	Auth     tenant.Auth // never empty
+	Entra    Entra
+	AWS      AWS
+	TLS      TLS
+
+	Advertise []string // the addresses that tenants are given, like Addresses and by default the same
+	ClientCA  ClientCA
+
+	Adoptable        Patterns
+	ServerPrivileges map[string]Patterns // by privilege, in lower case: the logins that may ask for it
+	KeepGrantees     Patterns
+	AllowDelete      bool
+}
+
+// Entra chooses the admin's Microsoft Entra ID identity.
+type Entra struct {
+	ClientID string
+	TenantID string
+}
+
+// AWS chooses the admin's AWS identity.
+type AWS struct {
+	Region  string
+	RoleARN string
+}
+
+// ClientCA signs the certificates of etcd users with auth: certificate.
+type ClientCA struct {
+	CertFile string
+	KeyFile  string
+}
+
+// Patterns match backend names. A * stands for any characters, slashes too, and a ? for one.
+type Patterns []string
+
+// Match reports whether any pattern matches the whole name.
+func (ps Patterns) Match(name string) bool {
+	return slices.ContainsFunc(ps, func(pattern string) bool {
+		if prefix := strings.TrimSuffix(pattern, "*"); !strings.ContainsAny(prefix, "*?") {
+			return name == pattern || prefix != pattern && strings.HasPrefix(name, prefix)
+		}
+		expr := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+		matched, err := regexp.MatchString("(?s)^"+expr+"$", name)
+		return err == nil && matched
+	})
+}
