@@ -15,13 +15,13 @@ import (
 )
 
 func (s *sink) Doctor(context.Context) []check.Finding {
-	self := strconv.Itoa(s.owners.private.uid)
+	self := strconv.Itoa(s.private().uid)
 	if u, err := user.LookupId(self); err == nil {
 		self = u.Username
 	}
 	err := s.makeRoot()
 	if err == nil {
-		err = s.probe(s.owners.private)
+		err = s.probe(s.private())
 	}
 	if err != nil {
 		return []check.Finding{check.Fail(
@@ -29,7 +29,7 @@ func (s *sink) Doctor(context.Context) []check.Finding {
 			fmt.Sprintf("install -d -o %s -m 0711 %s", self, quote(s.dir)))}
 	}
 	findings := []check.Finding{check.Pass("credentials can be written to " + s.dir)}
-	for _, rule := range s.owners.rules {
+	for _, rule := range s.rules {
 		findings = append(findings, s.checkOwner(rule, self))
 	}
 	return findings
@@ -52,7 +52,7 @@ func (s *sink) checkOwner(rule config.FileOwner, self string) check.Finding {
 		reader = "user " + rule.User
 		mend = "name only a group, and make grantd a member of it; or give grantd CAP_CHOWN and CAP_DAC_READ_SEARCH"
 	}
-	a, err := s.owners.resolve(rule)
+	a, err := s.owners.Load().resolve(rule)
 	if err != nil {
 		mend = "groupadd --system " + rule.Group
 		if _, ok := errors.AsType[user.UnknownUserError](err); ok {

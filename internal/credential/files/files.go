@@ -18,6 +18,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/grantd/grantd/internal/config"
@@ -28,15 +29,20 @@ const envSuffix = ".env"
 
 type sink struct {
 	dir    string
-	owners *owners
+	rules  []config.FileOwner
+	owners atomic.Pointer[owners]
 }
 
 // New returns a sink that keeps credentials below c.Dir. It does no I/O.
 func New(c config.Credentials) credential.Sink {
-	return &sink{dir: c.Dir, owners: newOwners(c.Owners)}
+	s := &sink{dir: c.Dir, rules: c.Owners}
+	s.Refresh()
+	return s
 }
 
-func (s *sink) Refresh() { s.owners.forget() }
+func (s *sink) Refresh() { s.owners.Store(newOwners(s.dir, s.rules)) }
+
+func (s *sink) private() access { return s.owners.Load().private() }
 
 func (s *sink) Path(ref credential.Ref, file string) string {
 	return filepath.Join(s.dir, ref.Tenant, ref.User, file)
@@ -58,7 +64,8 @@ func hiddenName(user string) string { return "." + user + "." + rand.Text() }
 
 func listFolder(path string) *folder {
 	f := &folder{path: path, names: map[string]bool{}, hidden: map[string][]string{}}
-	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	// A link here could lead a command that runs as root to any folder on the machine.
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			f.err = err

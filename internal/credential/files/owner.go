@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -18,8 +19,37 @@ import (
 // anyGroup is also how chown spells "leave the group".
 const anyGroup = -1
 
+// account is the Unix user that grantd runs as. For root it is the owner of the nearest existing
+// folder, so that a command under sudo leaves nothing that the service cannot open.
+type account struct {
+	uid, gid int
+	borrowed bool // by root
+}
+
+func accountFor(dir string) account {
+	if os.Geteuid() != 0 {
+		return account{uid: os.Geteuid(), gid: anyGroup}
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil {
+			uid, gid := ownerOf(info)
+			return account{uid: uid, gid: gid, borrowed: uid != 0}
+		}
+	}
+	return account{gid: anyGroup}
+}
+
+// own gives the account something that this process has just made.
+func (a account) own(path string) error {
+	if !a.borrowed {
+		return nil
+	}
+	return os.Lchown(path, a.uid, a.gid)
+}
+
 // access says who may read a credential.
 type access struct {
+	grantd   account
 	uid, gid int
 	shared   bool // with anyone but grantd
 }
@@ -60,46 +90,36 @@ func statOf(info fs.FileInfo) *syscall.Stat_t {
 	return info.Sys().(*syscall.Stat_t) //nolint:forcetypeassert,errcheck // so it is on every Unix
 }
 
-// owners turns the config's rules into numbers. Names are looked up again after forget, since an
-// application's Unix user may be made after grantd starts.
+// owners turns the config's rules into numbers. One serves a single pass, since an application's
+// Unix user may be made after grantd starts.
 type owners struct {
-	rules   []config.FileOwner
-	private access
-
-	mu       sync.Mutex
-	resolved map[config.FileOwner]func() (access, error)
+	rules    []config.FileOwner
+	private  func() access            // for a credential that no rule matches
+	resolved []func() (access, error) // for each rule
 }
 
-func newOwners(rules []config.FileOwner) *owners {
-	return &owners{
-		rules:    rules,
-		private:  access{uid: os.Geteuid(), gid: anyGroup},
-		resolved: map[config.FileOwner]func() (access, error){},
+func newOwners(dir string, rules []config.FileOwner) *owners {
+	o := &owners{rules: rules, private: sync.OnceValue(func() access {
+		self := accountFor(dir)
+		return access{grantd: self, uid: self.uid, gid: anyGroup}
+	})}
+	for _, rule := range rules {
+		o.resolved = append(o.resolved, sync.OnceValues(func() (access, error) { return o.resolve(rule) }))
 	}
-}
-
-func (o *owners) forget() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	clear(o.resolved)
+	return o
 }
 
 func (o *owners) of(ref credential.Ref) (access, error) {
-	for _, rule := range o.rules {
+	for i, rule := range o.rules {
 		if doublestar.MatchUnvalidated(rule.Match, ref.Tenant+"/"+ref.User) {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			if o.resolved[rule] == nil {
-				o.resolved[rule] = sync.OnceValues(func() (access, error) { return o.resolve(rule) })
-			}
-			return o.resolved[rule]()
+			return o.resolved[i]()
 		}
 	}
-	return o.private, nil
+	return o.private(), nil
 }
 
 func (o *owners) resolve(rule config.FileOwner) (access, error) {
-	a := o.private
+	a := o.private()
 	a.shared = rule.User != "" || rule.Group != ""
 	var err error
 	if rule.User != "" {

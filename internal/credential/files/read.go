@@ -37,7 +37,7 @@ func (s *sink) read(f *folder, ref credential.Ref) (credential.Found, error) {
 		return credential.Found{}, err
 	}
 	// A rule that cannot be resolved does not make the credential unreadable. Writing reports it.
-	want, ownerErr := s.owners.of(ref)
+	want, ownerErr := s.owners.Load().of(ref)
 	clean, _ := formatEnv(env)
 	tidy := ownerErr == nil && want.matches(info) && want.fitsFolder(f.info) && clean == string(data)
 	found := credential.Found{Credential: credential.Credential{Env: env}}

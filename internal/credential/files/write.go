@@ -35,7 +35,7 @@ func (s *sink) Write(ctx context.Context, deliveries []credential.Delivery) []er
 		if rootErr != nil {
 			return rootErr
 		}
-		want, err := s.owners.of(refs[i])
+		want, err := s.owners.Load().of(refs[i])
 		if err != nil {
 			return err
 		}
@@ -66,13 +66,14 @@ func (s *sink) Write(ctx context.Context, deliveries []credential.Delivery) []er
 // makeRoot creates the credentials folder. One that exists is the operator's, so it is only ever
 // opened for passing through, and only if the config names owners.
 func (s *sink) makeRoot() error {
-	a := access{shared: len(s.owners.rules) > 0}
+	a := s.private()
+	a.shared = len(s.rules) > 0
 	info, err := os.Stat(s.dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return makeFolders(s.dir, a.folderMode())
+		return a.grantd.makeFolders(s.dir, a.folderMode())
 	case err == nil && a.shared && info.Mode()&0o011 != 0o011:
-		if uid, _ := ownerOf(info); uid == s.owners.private.uid {
+		if uid, _ := ownerOf(info); uid == a.uid {
 			return os.Chmod(s.dir, info.Mode()|0o011)
 		}
 	}
@@ -80,21 +81,25 @@ func (s *sink) makeRoot() error {
 }
 
 // makeFolders is a durable os.MkdirAll that ignores the umask.
-func makeFolders(path string, mode fs.FileMode) error {
+func (a account) makeFolders(path string, mode fs.FileMode) error {
 	parent := filepath.Dir(path)
 	if _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) && parent != path {
-		if err := makeFolders(parent, mode); err != nil {
+		if err := a.makeFolders(parent, mode); err != nil {
 			return err
 		}
 	}
-	if err := makeFolder(path, mode); err != nil {
+	if err := a.makeFolder(path, mode); err != nil {
 		return err
 	}
 	return syncPath(parent, (*os.File).Sync)
 }
 
-func makeFolder(path string, mode fs.FileMode) error {
-	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+func (a account) makeFolder(path string, mode fs.FileMode) error {
+	err := os.Mkdir(path, mode)
+	if err == nil {
+		err = a.own(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return os.Chmod(path, mode)
@@ -116,7 +121,7 @@ func (st *staged) write(c credential.Credential, want access) error {
 		return err
 	}
 	st.certs, st.link = hiddenName(st.user), hiddenName(st.user)
-	if err := makeFolder(f.join(st.certs), want.folderMode()); err != nil {
+	if err := want.grantd.makeFolder(f.join(st.certs), want.folderMode()); err != nil {
 		return err
 	}
 	for name, content := range c.Files {
@@ -125,7 +130,10 @@ func (st *staged) write(c credential.Credential, want access) error {
 		}
 	}
 	st.written = append(st.written, f.join(st.certs), f.path)
-	return os.Symlink(st.certs, f.join(st.link))
+	if err := os.Symlink(st.certs, f.join(st.link)); err != nil {
+		return err
+	}
+	return want.grantd.own(f.join(st.link))
 }
 
 // prepare creates the folder or mends its mode. It never closes a way through, which another
@@ -135,7 +143,7 @@ func (f *folder) prepare(want access) (err error) {
 	if f.info != nil && f.info.Mode()&0o011 != 0 {
 		mode |= 0o011
 	}
-	if err := makeFolder(f.path, mode); err != nil {
+	if err := want.grantd.makeFolder(f.path, mode); err != nil {
 		return err
 	}
 	f.info, err = os.Stat(f.path)
@@ -154,6 +162,9 @@ func writeFile(path, content string, want access) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
+	if err := want.grantd.own(path); err != nil {
+		return err
+	}
 	if want.shared {
 		// The group first and the user last: only a file's owner may change its mode.
 		if err := errors.Join(file.Chown(-1, want.gid), file.Chmod(want.fileMode()), file.Chown(want.uid, -1)); err != nil {
