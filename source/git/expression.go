@@ -1,0 +1,192 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/grantd/grantd/internal/config"
+	"github.com/grantd/grantd/source"
+)
+
+// ErrUnknownRevision says that an expression names no commit.
+var ErrUnknownRevision = errors.New("no such branch, tag or commit")
+
+var (
+	expressionPattern = regexp.MustCompile(`^([^~^:{}]+)((?:[~^][0-9]{0,6})*)(?:\^\{(?:commit)?\})?$`)
+	stepPattern       = regexp.MustCompile(`[~^][0-9]*`)
+	shortHashPattern  = regexp.MustCompile(`^[0-9a-f]{4,40}$`)
+)
+
+// At returns a source that stays at one revision of the repository that encloses folder. The
+// expression is a ref or a hash, short or full, followed by any of git's ~N and ^N. Of cfg, only
+// Paths and Exclude are used, and they start at the repository's root.
+func At(folder, expression string, cfg config.Source) (source.Source, error) {
+	root, _, err := enclosing(folder)
+	if err != nil {
+		return nil, err
+	}
+	repo, err := openLocal(root)
+	if err != nil {
+		return nil, fmt.Errorf("git %s: %w", root, err)
+	}
+	defer repo.close()
+	hash, err := repo.resolve(expression)
+	if err != nil {
+		return nil, fmt.Errorf("git %s: %q: %w", root, expression, err)
+	}
+	return New(config.Source{Git: &config.Git{URL: root, Commit: hash.String()}, Paths: cfg.Paths, Exclude: cfg.Exclude})
+}
+
+// Origin returns the commit that is checked out around folder, with "-dirty" after its ID unless it
+// holds exactly the files that were read from the folder. It fails if there is no such commit.
+func Origin(ctx context.Context, folder string, files []source.File) (*source.Revision, error) {
+	root, inside, err := enclosing(folder)
+	if err != nil {
+		return nil, err
+	}
+	fetch := func(cfg config.Source) (*source.Revision, error) {
+		head, err := At(root, "HEAD", cfg)
+		if err != nil {
+			return nil, err
+		}
+		return head.Fetch(ctx, source.Known{})
+	}
+	revision, err := fetch(config.Source{Paths: []string{inside}})
+	if source.IsRefused(err) { // such as a folder that was never committed
+		revision, err = fetch(config.Source{Exclude: []string{"*"}})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !slices.EqualFunc(revision.Files, files, func(committed, read source.File) bool {
+		return strings.TrimPrefix(committed.Path, inside+"/") == read.Path && bytes.Equal(committed.Data, read.Data)
+	}) {
+		revision.ID += "-dirty"
+	}
+	revision.Files = files
+	return revision, nil
+}
+
+// enclosing returns the root of the repository around folder, and the way from there to folder.
+func enclosing(folder string) (root, inside string, err error) {
+	if folder, err = filepath.Abs(folder); err == nil {
+		folder, err = filepath.EvalSymlinks(folder)
+	}
+	if err != nil {
+		return "", "", err
+	}
+	for root = folder; ; root = filepath.Dir(root) {
+		if _, err := gitFolder(root); err == nil {
+			inside, err = filepath.Rel(root, folder)
+			return root, filepath.ToSlash(inside), err
+		}
+		if root == filepath.Dir(root) {
+			return "", "", fmt.Errorf("%s is not inside a Git repository", folder)
+		}
+	}
+}
+
+// resolve stands in for go-git's ResolveRevision, which ignores the parts of an expression that it
+// does not know, prefers a hash to a branch of the same name, and picks any of two ambiguous hashes.
+func (l *local) resolve(expression string) (plumbing.Hash, error) {
+	parts := expressionPattern.FindStringSubmatch(expression)
+	if parts == nil {
+		return plumbing.ZeroHash, fmt.Errorf("%w: only ~ and ^ may follow a name; `git rev-parse` turns the rest into a hash", ErrUnknownRevision)
+	}
+	hash, err := l.lookUp(parts[1])
+	if err != nil {
+		return hash, err
+	}
+	for _, step := range stepPattern.FindAllString(parts[2], -1) {
+		count, err := strconv.Atoi(step[1:])
+		if err != nil {
+			count = 1
+		}
+		generations, parent := count, 1
+		if step[0] == '^' {
+			generations, parent = min(count, 1), count
+		}
+		for range generations {
+			if hash, err = l.parent(hash, parent); err != nil {
+				return hash, err
+			}
+		}
+	}
+	return hash, nil
+}
+
+func (l *local) parent(hash plumbing.Hash, number int) (plumbing.Hash, error) {
+	commit, err := readCommit(l, hash)
+	if err != nil {
+		return hash, err
+	}
+	if number > len(commit.ParentHashes) {
+		return hash, fmt.Errorf("%w: %.12s has no parent %d", ErrUnknownRevision, hash, number)
+	}
+	parent := commit.ParentHashes[number-1]
+	if _, err := l.get(parent); err != nil {
+		return hash, fmt.Errorf("the parent of %.12s is not in this shallow clone: run `git fetch --unshallow`", hash)
+	}
+	return parent, nil
+}
+
+func (l *local) lookUp(name string) (plumbing.Hash, error) {
+	if name == "@" {
+		name = "HEAD"
+	}
+	for _, rule := range plumbing.RefRevParseRules {
+		full := plumbing.ReferenceName(fmt.Sprintf(rule, name))
+		if !strings.HasSuffix(full.String(), "HEAD") && full.Validate() != nil {
+			continue
+		}
+		if t, err := l.ref(full); err == nil && !t.commit.IsZero() {
+			return t.commit, nil
+		}
+	}
+	return l.expand(strings.ToLower(name))
+}
+
+// expand returns the one commit whose hash, or whose tag's hash, begins so.
+func (l *local) expand(short string) (plumbing.Hash, error) {
+	if !shortHashPattern.MatchString(short) {
+		return plumbing.ZeroHash, ErrUnknownRevision
+	}
+	candidates := []plumbing.Hash{plumbing.NewHash(short)}
+	if !plumbing.IsHash(short) {
+		prefix, err := hex.DecodeString(short[:len(short)&^1])
+		if err == nil {
+			candidates, err = l.storage.HashesWithPrefix(prefix)
+		}
+		if err != nil {
+			return plumbing.ZeroHash, err
+		}
+	}
+	var found plumbing.Hash
+	for _, candidate := range candidates {
+		hash, err := peel(l, candidate)
+		if err != nil || !strings.HasPrefix(candidate.String(), short) {
+			continue
+		}
+		if _, err := readCommit(l, hash); err != nil {
+			continue
+		}
+		if !found.IsZero() && found != hash {
+			return found, errors.New("more than one commit begins so: type more of the hash")
+		}
+		found = hash
+	}
+	if found.IsZero() {
+		return found, ErrUnknownRevision
+	}
+	return found, nil
+}
