@@ -112,7 +112,7 @@ func (w *postgresWire) request(r *bufio.Reader) (message, error) {
 		// A statement outside a transaction block commits at the Sync that follows it.
 		if next, _ := r.Peek(1); string(next) == "S" {
 			sync, err := readBytes(r, 5)
-			m.bytes, m.awaited = append(data, sync...), true
+			m.bytes, m.awaited = append(m.bytes, sync...), true
 			return m, err
 		}
 	}
