@@ -1,0 +1,148 @@
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/grantd/grantd/internal/check"
+	"github.com/grantd/grantd/internal/config"
+)
+
+// Doctor implements drivers.Auditor.
+func (s *session) Doctor(ctx context.Context) []check.Finding {
+	findings := []check.Finding{s.checkVersion(), s.checkTLS()}
+	if err := s.requireAuth(ctx); errors.Is(err, errAuthOff) {
+		return append(findings, check.Fail("authentication is off, so etcd would accept every grant and enforce none", enableAuth))
+	} else if err != nil {
+		return append(findings, check.Fail(err.Error(), ""))
+	}
+	admin := s.checkAdmin(ctx)
+	findings = append(findings, check.Pass("authentication is on"), admin)
+	if admin.Result == check.Failed {
+		return findings
+	}
+	return slices.Concat(findings, s.checkAlarms(ctx), s.checkLedger(ctx), s.checkClientCA(), s.incurable())
+}
+
+func (s *session) checkVersion() check.Finding {
+	if err := s.requireVersion(); err != nil {
+		return check.Fail(err.Error(), "upgrade etcd")
+	}
+	return check.Pass("etcd " + s.version.String())
+}
+
+func (s *session) checkTLS() check.Finding {
+	route := s.conn.route()
+	switch s.store.TLS.ModeFor(route.address) {
+	case config.TLSVerify:
+		return check.Pass("TLS, with the server's certificate verified")
+	case config.TLSRequire:
+		return check.Warn("TLS, but the server's certificate is not checked", "set tls.caFile and remove tls.mode")
+	case config.TLSDisable:
+		return check.Warn("no TLS: passwords and keys cross the network in the clear", "serve etcd over https and remove tls.mode")
+	default:
+		if route.secure {
+			return check.Pass("TLS to this machine, with the server's certificate not checked")
+		}
+		return check.Pass("no TLS, to this machine")
+	}
+}
+
+func (s *session) checkAdmin(ctx context.Context) check.Finding {
+	admin := s.conn.who.name
+	user, err := s.auth.UserGet(ctx, admin)
+	if err != nil {
+		return check.Fail(fmt.Sprintf("read the admin %q: %v", admin, err), "")
+	}
+	if !slices.Contains(user.Roles, root) {
+		return check.Fail(fmt.Sprintf("the admin %q lacks the root role, which alone may manage users", admin), grantRoot(admin))
+	}
+	return check.Pass(fmt.Sprintf("the admin %q has the root role", admin))
+}
+
+func (s *session) checkAlarms(ctx context.Context) []check.Finding {
+	reply, err := pb.NewMaintenanceClient(caller(s.call)).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+	if err != nil {
+		return []check.Finding{check.Fail(fmt.Sprintf("read alarms: %v", err), "")}
+	}
+	if len(reply.Alarms) == 0 {
+		return []check.Finding{check.Pass("the cluster has a leader and takes writes")}
+	}
+	var findings []check.Finding
+	for _, alarm := range reply.Alarms {
+		mend := "replace the member, then run: etcdctl alarm disarm"
+		if alarm.Alarm == pb.AlarmType_NOSPACE {
+			mend = freeSpace
+		}
+		findings = append(findings, check.Fail(fmt.Sprintf("member %x has raised the %s alarm, so the cluster takes no writes", alarm.MemberID, alarm.Alarm), mend))
+	}
+	return findings
+}
+
+func (s *session) checkLedger(ctx context.Context) []check.Finding {
+	var findings []check.Finding
+	err := s.lookAfresh(ctx, func(auth *authStore) {
+		for _, p := range auth.reaching(reservedPrefix) {
+			findings = append(findings, check.Warn(
+				fmt.Sprintf("role %q can %s %s, and with that grantd's ledger under %q", p.role, p.access.verbs(), p.span, reservedPrefix),
+				step{action: revoke, role: p.role, span: p.span}.String()))
+		}
+	})
+	if err != nil {
+		return []check.Finding{check.Fail(err.Error(), "")}
+	}
+	if len(findings) == 0 {
+		return []check.Finding{check.Pass(fmt.Sprintf("only the root role reaches the ledger under %q", reservedPrefix))}
+	}
+	return findings
+}
+
+func (s *session) checkClientCA() []check.Finding {
+	files := s.store.ClientCA
+	if files == (config.ClientCA{}) {
+		return nil
+	}
+	const mend = "set clientCA to the certificate and key of a valid CA that is in etcd's --trusted-ca-file"
+	ca, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+	switch {
+	case err != nil:
+		return []check.Finding{check.Fail(fmt.Sprintf("read clientCA: %v", err), mend)}
+	case !ca.Leaf.IsCA:
+		return []check.Finding{check.Fail(files.CertFile+" is not a CA's certificate", mend)}
+	case time.Now().After(ca.Leaf.NotAfter):
+		return []check.Finding{check.Fail("clientCA expired on "+ca.Leaf.NotAfter.Format(time.DateOnly), mend)}
+	case !s.conn.route().secure:
+		return []check.Finding{check.Fail("the store has a clientCA but no TLS", "serve etcd over https, with --client-cert-auth")}
+	}
+	return []check.Finding{check.Pass("clientCA can sign certificates until " + ca.Leaf.NotAfter.Format(time.DateOnly))}
+}
+
+// incurable lists what etcd allows and grantd cannot prevent.
+func (s *session) incurable() []check.Finding {
+	findings := []check.Finding{check.Warn(
+		"a watch that is open when its login is retired or deleted goes on receiving events",
+		"after a leak, restart the members one by one")}
+	if !s.atLeast(5) {
+		findings = append(findings, check.Warn(
+			"on etcd 3.4 any tenant can compact the store's history, and list the names of others' leased keys", "upgrade etcd"))
+	}
+	if s.store.TLS.CertFile != "" {
+		findings = append(findings, check.Warn(
+			"if etcd demands a client certificate, a user with a password needs one too, and grantd delivers none",
+			"declare users with auth: certificate"))
+	}
+	// A JWT has three parts, and a simple token two.
+	if token := s.conn.token.Load(); token != nil && strings.Count(*token, ".") == 2 {
+		findings = append(findings, check.Warn(
+			"etcd issues JWTs, and each change to a user or role outdates them all: clients must log in again, and new watches on their open streams are cancelled",
+			"declare users with auth: certificate, or run etcd with --auth-token=simple"))
+	}
+	return findings
+}
