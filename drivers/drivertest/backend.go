@@ -45,6 +45,9 @@ type Traits struct {
 	Public bool
 	// Schemas makes each tenant a schema in a database that the harness names.
 	Schemas bool
+	// TripsPerTenant is how many round trips one more tenant, with three users, adds to a sweep. It
+	// is zero where a store's tenants can be read all together.
+	TripsPerTenant int
 }
 
 // ErrRefused says that the server refused a login or an action for lack of rights. A missing
