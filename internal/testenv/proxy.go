@@ -29,6 +29,7 @@ type Proxy struct {
 	links      map[*link]bool
 	requests   []string
 	roundTrips int
+	waiting    int
 	latency    time.Duration
 	hung, down bool
 	cut        *cut
@@ -128,6 +129,20 @@ func (p *Proxy) Connections() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.links)
+}
+
+// Waiting returns how many messages a Hang is holding back.
+func (p *Proxy) Waiting() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting
+}
+
+// Broken reports whether there has been a Break or a cut since Heal.
+func (p *Proxy) Broken() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.down
 }
 
 // Reset forgets the requests and round trips so far.
@@ -240,7 +255,9 @@ func (p *Proxy) admit(m message) (latency time.Duration, c *cut, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.hung {
+		p.waiting++
 		p.healed.Wait()
+		p.waiting--
 	}
 	if p.down {
 		return 0, nil, false
