@@ -68,6 +68,7 @@ type Client interface {
 	// Hold takes, as an owner, whichever locks on the object and on its own login are most in the
 	// admin's way, and keeps them until Close.
 	Hold(ctx context.Context, c tenant.Container, object string) error
+	// Close may be called more than once.
 	Close()
 }
 
