@@ -36,9 +36,10 @@ func (s *session) Apply(ctx context.Context, work []drivers.Work) []error {
 }
 
 func (s *session) applyOne(ctx context.Context, w drivers.Work) error {
-	defer s.cache.wroteTo(w.Target.Tenant)
 	for _, step := range stepsFor(w) {
-		if err := s.take(ctx, step); err != nil {
+		err := s.take(ctx, step)
+		s.cache.wroteTo(w.Target.Tenant)
+		if err != nil {
 			return fmt.Errorf("%s: %w", step, err)
 		}
 	}

@@ -2,11 +2,8 @@ package etcd
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"math"
-	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,10 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/grantd/grantd/internal/config"
@@ -28,7 +22,6 @@ import (
 )
 
 const (
-	dialTimeout = 3 * time.Second
 	// callTimeout is above the 7 s after which a server with default settings gives up by itself.
 	callTimeout = 10 * time.Second
 	// patience is how long a call is repeated while the cluster answers but cannot serve it, as
@@ -51,13 +44,6 @@ type conn struct {
 	loggingIn *semaphore.Weighted
 }
 
-// route is one way to reach one member.
-type route struct {
-	address string
-	secure  bool
-	client  *grpc.ClientConn
-}
-
 // dial prepares the routes. Each connects when it is first used.
 func dial(store config.Store, who identity) (*conn, error) {
 	c := &conn{who: who, loggingIn: semaphore.NewWeighted(1)}
@@ -72,55 +58,6 @@ func dial(store config.Store, who identity) (*conn, error) {
 		}
 	}
 	return c, nil
-}
-
-// tlsChoices lists the TLS settings to try at an address, with nil for none.
-func tlsChoices(setting config.TLS, address string, who identity) ([]*tls.Config, error) {
-	secure, err := setting.Config(address)
-	if err != nil {
-		return nil, err
-	}
-	if secure == nil {
-		return []*tls.Config{nil}, nil
-	}
-	if config.IsSocket(secure.ServerName) {
-		secure.ServerName = "localhost"
-	}
-	if who.key.Certificate != "" {
-		pair, err := tls.X509KeyPair([]byte(who.key.Certificate), []byte(who.key.PrivateKey.Reveal()))
-		if err != nil {
-			return nil, fmt.Errorf("read the certificate of %q: %w", who.name, err)
-		}
-		secure.Certificates = []tls.Certificate{pair}
-	} else if setting.ModeFor(address) == config.TLSOptional {
-		// Plain goes first: a TLS listener hangs up on it at once, before any request is sent,
-		// whereas a plain listener may wait for more of a TLS greeting.
-		return []*tls.Config{nil, secure}, nil
-	}
-	return []*tls.Config{secure}, nil
-}
-
-func (c *conn) addRoute(address string, secure *tls.Config) error {
-	transport, network, authority := insecure.NewCredentials(), "tcp", address
-	if secure != nil {
-		transport = credentials.NewTLS(secure)
-	}
-	if config.IsSocket(address) {
-		network, authority = "unix", "localhost"
-	}
-	client, err := grpc.NewClient("passthrough:///"+authority,
-		grpc.WithTransportCredentials(transport),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, address)
-		}),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: dialTimeout}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-	)
-	if err != nil {
-		return fmt.Errorf("connect to %s: %w", address, err)
-	}
-	c.routes = append(c.routes, route{address: address, secure: secure != nil, client: client})
-	return nil
 }
 
 func (c *conn) close() {
