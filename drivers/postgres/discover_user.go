@@ -1,0 +1,177 @@
+package postgres
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/grantd/grantd/internal/fact"
+	"github.com/grantd/grantd/internal/tenant"
+)
+
+// expression puts one login's privileges in the words of a declaration.
+type expression struct {
+	*site
+	login    string
+	roles    map[string]bool // whose privileges it can use
+	leaveOut func(format string, args ...any)
+}
+
+// user returns the least declaration that covers all that a login can do here, PUBLIC's rights aside.
+func (at *site) user(login *node, leaveOut func(string, ...any)) tenant.User {
+	x := expression{site: at, roles: map[string]bool{}, login: login.name, leaveOut: leaveOut}
+	for _, role := range login.reachable() {
+		x.roles[role.name] = true
+	}
+	x.roles[databaseOwner] = x.roles[at.db.owner]
+	u := tenant.User{Login: login.name, Access: x.preset()}
+	if u.Access != tenant.Owner {
+		u.Grants = x.grants(&rights{rules: presetRules(u.Access)})
+	}
+	return u
+}
+
+// inSchema spells a schema as a grant does.
+func (at *site) inSchema(name string) string {
+	if at.Schema != "" || name == publicSchema {
+		return ""
+	}
+	return name
+}
+
+func grantOn(o fact.Object, schema string, held privileges) tenant.Grant {
+	g := tenant.Grant{Schema: schema, Privileges: held.names()}
+	switch o.Type {
+	case fact.Table:
+		g.Table = o.Name
+	case fact.Sequence:
+		g.Sequence = o.Name
+	default:
+		g.Routine = o.Name + "(" + o.Detail + ")"
+	}
+	return g
+}
+
+func (x *expression) held(list acl) (held privileges) {
+	for _, e := range list {
+		if x.roles[e.grantee] {
+			held |= e.held
+		}
+	}
+	return held
+}
+
+// preset returns the widest one that gives the login no table or routine that it does not have.
+func (x *expression) preset() tenant.Access {
+	onAllTables, tables := onTable, false
+	owns, runsAll := x.Schema == "" && x.roles[x.db.owner], true
+	for _, s := range x.schemas {
+		owns = owns || x.roles[s.owner]
+		for _, b := range s.batches {
+			switch {
+			case b.extension:
+				continue
+			case b.kind == fact.Table:
+				onAllTables, tables = onAllTables&x.held(b.acl), true
+			case b.kind == routine && x.held(b.acl)|b.acl.heldBy(publicGrantee) == 0:
+				runsAll = false
+			}
+			owns = owns || x.roles[b.owner]
+		}
+	}
+	switch {
+	case owns && onAllTables&canWrite == canWrite:
+		return tenant.Owner
+	case owns:
+		x.leaveOut("login %q owns only some of the objects; it keeps them, but is not declared an owner", x.login)
+	}
+	switch {
+	case tables && runsAll && onAllTables&canWrite == canWrite:
+		return tenant.ReadWrite
+	case tables && onAllTables&canSelect != 0:
+		return tenant.ReadOnly
+	}
+	return ""
+}
+
+// grants returns what the login has beyond a preset.
+func (x *expression) grants(preset *rights) (grants []tenant.Grant) {
+	for _, s := range x.schemas {
+		if x.held(s.acl)&canCreate != 0 {
+			x.leaveOut("login %q can create objects in schema %q, which stays as it is", x.login, s.name)
+		}
+		covered := rights{rules: preset.rules}
+		if always := x.onAllTables(s) &^ preset.onEvery(fact.Table, s.name, false); always != 0 {
+			covered.rules = append(slices.Clone(preset.rules), rule{kind: fact.Table, allows: always})
+			g := tenant.Grant{Privileges: always.names()}
+			if x.Schema == "" {
+				g.Schema = s.name
+			}
+			grants = append(grants, g)
+		}
+		x.noteDefaults(s, &covered)
+		grants = append(grants, x.named(s, &covered)...)
+	}
+	return grants
+}
+
+// later returns what the login will get on a schema's new objects of one sort.
+func (x *expression) later(s *schema, kind fact.ObjectType) (held privileges) {
+	for _, row := range slices.Concat(x.defaults, s.defaults) {
+		if row.kind == kind && !x.roles[row.maker] {
+			held |= x.held(row.acl)
+		}
+	}
+	return held
+}
+
+// onAllTables returns what the login has on each of a schema's tables, and will have on new ones.
+func (x *expression) onAllTables(s *schema) privileges {
+	always := x.later(s, fact.Table)
+	for _, b := range s.batches {
+		if b.kind == fact.Table && !b.extension {
+			always &= x.held(b.acl)
+		}
+	}
+	return always
+}
+
+func (x *expression) noteDefaults(s *schema, covered *rights) {
+	for _, kind := range []fact.ObjectType{fact.Table, fact.Sequence, routine} {
+		if lost := x.later(s, kind) &^ covered.onEvery(kind, s.name, true); lost != 0 {
+			x.leaveOut("login %q gets %s on new %ss in schema %q by default privileges, which the declaration does not give", x.login, lost, kind, s.name)
+		}
+	}
+}
+
+func (x *expression) named(s *schema, covered *rights) (grants []tenant.Grant) {
+	onTables := map[string]privileges{}
+	for _, b := range s.batches {
+		if b.acl.grantableBy(x.login) != 0 {
+			x.leaveOut("login %q has grant options in schema %q, which stay as they are", x.login, s.name)
+		}
+		held := x.held(b.acl) &^ covered.onEvery(b.kind, s.name, b.definer)
+		for i := 0; i < len(b.names) && held != 0 && !b.extension; i++ {
+			grants = append(grants, grantOn(b.object(x.Database, s.name, i), x.inSchema(s.name), held))
+			onTables[b.names[i]] |= held
+		}
+	}
+	for _, b := range s.columns {
+		o := b.object(x.Database, s.name, 0)
+		g := grantOn(o, x.inSchema(s.name), x.held(b.acl)&^onTables[o.Name]&^covered.onEvery(fact.Table, s.name, false))
+		i := slices.IndexFunc(grants, func(old tenant.Grant) bool {
+			return old.Table == g.Table && old.Columns != nil && slices.Equal(old.Privileges, g.Privileges)
+		})
+		switch {
+		case len(g.Privileges) == 0:
+		case i >= 0:
+			grants[i].Columns = append(grants[i].Columns, o.Column)
+		default:
+			g.Columns = []string{o.Column}
+			grants = append(grants, g)
+		}
+	}
+	slices.SortStableFunc(grants, func(a, b tenant.Grant) int {
+		return cmp.Or(cmp.Compare(a.Routine, b.Routine), cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.Table, b.Table))
+	})
+	return grants
+}

@@ -1,0 +1,120 @@
+package postgres
+
+import (
+	"slices"
+
+	"github.com/grantd/grantd/drivers"
+	"github.com/grantd/grantd/internal/fact"
+	"github.com/grantd/grantd/internal/tenant"
+)
+
+// standing is what becomes of a privilege that no declaration asks for.
+type standing int
+
+const (
+	tolerated standing = iota
+	surplus            // the tenant's own, so it is revoked
+	foreign            // the caller decides
+)
+
+func (v *surveyor) standingOf(f fact.Fact) standing {
+	l := loginNamed(v.Target, f.Subject)
+	plain := f.Value != fact.GrantOption
+	onData := f.Object.Type != fact.Database && f.Object.Type != fact.Schema
+	switch {
+	case f.Subject == v.admin, f.Subject == v.keeper:
+		return tolerated
+	case f.Subject == v.OwnerRole && plain && (onData || v.Adopted), f.Subject == v.owner && v.owner != v.OwnerRole:
+		return tolerated
+	case f.Subject == v.OwnerRole, l != nil && l.State == drivers.Gone:
+		return surplus
+	case l == nil, l.Adopted && (!plain || !onData || l.User.Access == tenant.Owner):
+		return foreign
+	case l.User.Access == tenant.Owner && plain && f.Name != "create":
+		// It was a lesser user, and the connections that it opened then do not work as the owner role.
+		return tolerated
+	}
+	return surplus
+}
+
+// revoke records a privilege that is not wanted.
+func (v *surveyor) revoke(f fact.Fact, as standing, revocable bool) {
+	switch {
+	case as == foreign && (revocable || v.Adopting):
+		v.outside(f)
+	case revocable:
+		v.unwanted(f)
+	case as == foreign && v.Store.KeepGrantees.Match(f.Subject):
+	default:
+		where := string(f.Object.Type) + "s"
+		if f.Kind == fact.DefaultPrivilege {
+			where, f.Grantor = "future "+where, f.Value
+		}
+		const format = "%s has privileges on %s that %q granted, and the admin cannot act as that role to revoke them"
+		if as == surplus {
+			v.noteBeyond(f.Subject, format, grantee(f.Subject), where, f.Grantor)
+		} else {
+			v.note(format, grantee(f.Subject), where, f.Grantor)
+		}
+	}
+}
+
+// cannotGrant records an object whose owner the admin cannot act as.
+func (v *surveyor) cannotGrant(o fact.Object, owner string) {
+	mend := "GRANT " + ident(owner) + " TO " + ident(v.admin)
+	o.Column = ""
+	switch {
+	case !v.Adopted && o.Type != fact.Database:
+		mend = "ALTER " + string(o.Type) + " ... OWNER TO " + ident(v.OwnerRole)
+		v.note("some %ss in schema %q belong to %q, so grantd cannot grant on them; hand them over with %s", o.Type, o.Schema, owner, mend)
+		return
+	case v.stranger(owner).superuser:
+		mend = "GRANT ALL ON " + objectSQL(o) + " TO " + ident(v.admin) + " WITH GRANT OPTION"
+	}
+	v.lack(lack{problem: "the admin cannot grant on " + describe(o) + ", which belongs to " + ident(owner), mend: mend})
+}
+
+func (v *surveyor) lack(l lack) {
+	if !slices.ContainsFunc(v.lacks, func(old lack) bool { return old.mend == l.mend }) {
+		v.lacks = append(v.lacks, l)
+		v.note("%s", l)
+	}
+}
+
+// owners returns the roles that own the container or anything in it.
+func (v *surveyor) owners() []string {
+	var owners []string
+	add := func(owner string) {
+		if owner = v.actual(owner); !slices.Contains(owners, owner) {
+			owners = append(owners, owner)
+		}
+	}
+	for _, s := range v.schemas {
+		for i := range s.batches {
+			if !s.batches[i].extension {
+				add(s.batches[i].owner)
+			}
+		}
+	}
+	slices.Sort(owners)
+	for _, s := range v.schemas {
+		add(s.owner)
+	}
+	if !v.shared() {
+		add(v.db.owner)
+	}
+	return owners
+}
+
+// ownership finds logins that own objects, which gives them every privilege on those.
+func (v *surveyor) ownership() {
+	for _, owner := range v.owners() {
+		switch l := loginNamed(v.Target, owner); {
+		case l == nil, l.State == drivers.Gone:
+		case !v.Adopted:
+			v.unwanted(fact.Fact{Kind: fact.Attribute, Subject: owner, Name: attrOwnsObjects, Value: yes})
+		case l.User.Access != tenant.Owner:
+			v.noteBeyond(owner, "login %q owns objects in this tenant, so it can do more than it is declared to", owner)
+		}
+	}
+}
