@@ -1,10 +1,10 @@
 // Package drivertest is the conformance suite that every driver passes, and the harness that it is
 // built on. Both run the real engine against a real server, and judge by logging in as the tenant.
 //
-// A driver's test supplies a Backend, and calls Run for each version of its server:
+// A driver's test supplies a Backend, and calls Run:
 //
 //	func TestConformance(t *testing.T) {
-//		testenv.Each(t, tenant.MySQL, func(t *testing.T, s *testenv.Server) { drivertest.Run(t, backend{s}) })
+//		drivertest.Run(t, tenant.MySQL, func(s *testenv.Server) drivertest.Backend { return backend{s} })
 //	}
 package drivertest
 
@@ -48,6 +48,9 @@ type Traits struct {
 	// TripsPerTenant is how many round trips one more tenant, with three users, adds to a sweep. It
 	// is zero where a store's tenants can be read all together.
 	TripsPerTenant int
+	// ReadsWholeStore says that a sweep makes calls for strangers' logins too, so that each test
+	// needs a server of its own.
+	ReadsWholeStore bool
 }
 
 // ErrRefused says that the server refused a login or an action for lack of rights. A missing

@@ -80,10 +80,11 @@ func phases() []phase {
 	}
 }
 
-func newWalk(t *testing.T, b Backend, other stranger) *walk {
+func newWalk(t *testing.T, b Backend) *walk {
 	t.Helper()
 	h := New(t, b)
 	h.Store.AllowDelete = true
+	other := h.stranger()
 	w := &walk{Tenant: h.Tenant("acme"), stranger: other, logins: []string{other.login}}
 	for _, user := range []string{owner, writer, reader, "clerk"} {
 		w.logins = append(w.logins, w.Login(user))
@@ -127,9 +128,9 @@ func cuttable(moment testenv.Moment, request string) bool {
 
 func moments() []testenv.Moment { return []testenv.Moment{testenv.Before, testenv.After} }
 
-func walkWhole(t *testing.T, b Backend, other stranger) []whole {
+func walkWhole(t *testing.T, b Backend) []whole {
 	t.Helper()
-	w := newWalk(t, b, other)
+	w := newWalk(t, b)
 	defer w.h.Stop()
 	var wholes []whole
 	for _, p := range phases() {
@@ -161,28 +162,33 @@ func (w *walk) finish(p phase) {
 	p.end(w)
 }
 
-func cutEverywhere(t *testing.T, b Backend) {
-	other := New(t, b).stranger()
-	wholes := walkWhole(t, b, other)
+// walksPerServer keeps each walk from reading the records of all the walks before it.
+const walksPerServer = 32
+
+func cutEverywhere(t *testing.T, s servers) {
+	wholes := walkWhole(t, s.forTest(t))
+	var cuts []cut
 	for i, moment := range moments() {
-		for n := 1; !t.Failed(); n++ {
-			last := len(wholes)
-			for last > 0 && wholes[last-1].cuts[moment] < n {
-				last--
-			}
-			if last == 0 {
-				break
-			}
-			// Every other cut kills the process too.
-			c := cut{moment: moment, n: n, kills: (i+n)%2 == 0}
-			t.Run(fmt.Sprintf("%s request %d", moment, n), func(t *testing.T) {
-				t.Parallel()
-				w := newWalk(t, b, other)
-				for i, p := range phases()[:last] {
-					w.cutShort(p, wholes[i], c)
-				}
-			})
+		for n := 1; slices.ContainsFunc(wholes, func(w whole) bool { return w.cuts[moment] >= n }); n++ {
+			cuts = append(cuts, cut{moment: moment, n: n, kills: (i+n)%2 == 0})
 		}
+	}
+	for batch := range slices.Chunk(cuts, walksPerServer) {
+		if t.Failed() {
+			return
+		}
+		t.Run("from "+batch[0].String(), func(t *testing.T) {
+			s := s
+			if !s.shared.Traits().ReadsWholeStore {
+				s.shared = s.private(t)
+			}
+			for _, c := range batch {
+				t.Run(c.String(), func(t *testing.T) {
+					t.Parallel()
+					c.walk(t, s.forTest(t), wholes)
+				})
+			}
+		})
 	}
 }
 
@@ -191,6 +197,18 @@ type cut struct {
 	moment testenv.Moment
 	n      int
 	kills  bool
+}
+
+func (c cut) String() string { return fmt.Sprint(c.moment, " ", c.n) }
+
+// walk goes as far as the last phase that has enough requests for the cut.
+func (c cut) walk(t *testing.T, b Backend, wholes []whole) {
+	w := newWalk(t, b)
+	for i, p := range phases() {
+		if slices.ContainsFunc(wholes[i:], func(w whole) bool { return w.cuts[c.moment] >= c.n }) {
+			w.cutShort(p, wholes[i], c)
+		}
+	}
 }
 
 func (w *walk) cutShort(p phase, whole whole, c cut) {

@@ -13,6 +13,21 @@ import (
 )
 
 func driftScenarios(b Backend) []scenario {
+	scenarios := []scenario{
+		{name: "a sweep undoes a changed password", run: changedPassword},
+		{name: "a sweep undoes a grant on a neighbour's data", run: grantOnNeighbour},
+		{name: "a privilege that was revoked by hand counts as revoked", run: alreadyRevoked},
+		{name: "a stranger's grant that is to stay, stays", run: keptGrant},
+	}
+	for i, d := range driftsOf(b) {
+		scenarios = append(scenarios, scenario{name: "a sweep undoes " + d.Name, run: func(t *testing.T, h *Harness) {
+			driftsOf(h.backend)[i].repair(t, h) // the scenario may have another server than b's
+		}})
+	}
+	return scenarios
+}
+
+func driftsOf(b Backend) []Drift {
 	drifts := []Drift{
 		{"an added privilege", func(t testing.TB, s Scene) { b.GrantWrite(t, s.Reader, s.Container, s.Object) }},
 		{"a removed privilege", func(t testing.TB, s Scene) { b.RevokeRead(t, s.Reader, s.Container, s.Object) }},
@@ -24,16 +39,7 @@ func driftScenarios(b Backend) []scenario {
 	if b.Traits().Public {
 		drifts = append(drifts, Drift{"a grant to PUBLIC", func(t testing.TB, s Scene) { b.GrantRead(t, fact.Public, s.Container, s.Object) }})
 	}
-	scenarios := []scenario{
-		{name: "a sweep undoes a changed password", run: changedPassword},
-		{name: "a sweep undoes a grant on a neighbour's data", run: grantOnNeighbour},
-		{name: "a privilege that was revoked by hand counts as revoked", run: alreadyRevoked},
-		{name: "a stranger's grant that is to stay, stays", run: keptGrant},
-	}
-	for _, d := range append(drifts, b.Drifts()...) {
-		scenarios = append(scenarios, scenario{name: "a sweep undoes " + d.Name, run: d.repair})
-	}
-	return scenarios
+	return append(drifts, b.Drifts()...)
 }
 
 func (d Drift) repair(t *testing.T, h *Harness) {

@@ -28,10 +28,11 @@ func strangersContainer(_ *testing.T, h *Harness) {
 	h.Store.AllowDelete = true
 	healthy, tn := h.staffed("healthy"), h.Tenant("acme")
 	other := h.legacy(tn.Container, h.Tenant("stranger").Login("app"))
-	for _, adopt := range []bool{false, true} { // the store lists nothing as adoptable
+	// The store lists nothing as adoptable.
+	for adopt, reason := range map[bool]fault.Reason{false: fault.Conflict, true: fault.Denied} {
 		tn.Declare(fmt.Sprintf("adopt: %t\n", adopt) + deletable + staff)
 		h.Converge()
-		tn.Expect(tenant.StateBlocked, fault.Conflict)
+		tn.Expect(tenant.StateBlocked, reason)
 		tn.expectGone(owner, writer, reader)
 	}
 	healthy.Expect(tenant.StateReady, "")

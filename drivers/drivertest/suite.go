@@ -9,6 +9,7 @@ import (
 	"github.com/grantd/grantd/internal/credential"
 	"github.com/grantd/grantd/internal/secret"
 	"github.com/grantd/grantd/internal/tenant"
+	"github.com/grantd/grantd/internal/testenv"
 )
 
 // scenario is one behaviour that every backend must show.
@@ -19,24 +20,54 @@ type scenario struct {
 	needsTables bool
 }
 
-// Run runs every scenario on one backend, side by side.
-func Run(t *testing.T, b Backend) {
+// Run runs every scenario on each version of a kind of store, side by side. It calls open for the
+// shared server of each version, and for any that it starts itself.
+func Run(t *testing.T, kind tenant.Kind, open func(*testenv.Server) Backend) {
 	t.Helper()
+	for _, v := range testenv.Versions(kind) {
+		t.Run(string(v), func(t *testing.T) {
+			t.Parallel()
+			servers{open, open(testenv.Shared(t, v))}.run(t)
+		})
+	}
+}
+
+// servers hands out backends of one version.
+type servers struct {
+	open   func(*testenv.Server) Backend
+	shared Backend
+}
+
+func (s servers) private(t *testing.T) Backend {
+	t.Helper()
+	return s.open(testenv.Private(t, s.shared.Server().Version, testenv.Options{}))
+}
+
+// forTest returns a backend on which other tests do not disturb this one.
+func (s servers) forTest(t *testing.T) Backend {
+	t.Helper()
+	if s.shared.Traits().ReadsWholeStore {
+		return s.private(t)
+	}
+	return s.shared
+}
+
+func (s servers) run(t *testing.T) {
 	t.Run("a pass that is cut short resumes", func(t *testing.T) {
 		t.Parallel()
-		cutEverywhere(t, b)
+		cutEverywhere(t, s)
 	})
-	for _, s := range slices.Concat(
-		privilegeScenarios(), lifeScenarios(), driftScenarios(b), ownershipScenarios(),
+	for _, each := range slices.Concat(
+		privilegeScenarios(), lifeScenarios(), driftScenarios(s.shared), ownershipScenarios(),
 		rotationScenarios(), auditScenarios(), troubleScenarios(),
 	) {
-		if s.needsTables && !b.Traits().Tables {
+		if each.needsTables && !s.shared.Traits().Tables {
 			continue
 		}
-		t.Run(s.name, func(t *testing.T) {
+		t.Run(each.name, func(t *testing.T) {
 			t.Parallel()
-			h := New(t, b)
-			s.run(t, h)
+			h := New(t, s.forTest(t))
+			each.run(t, h)
 			h.Converge()
 		})
 	}
