@@ -1,0 +1,174 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"time"
+
+	gomysql "github.com/go-sql-driver/mysql"
+
+	"github.com/grantd/grantd/drivers"
+	"github.com/grantd/grantd/internal/config"
+	"github.com/grantd/grantd/internal/fault"
+)
+
+const dialTimeout = 10 * time.Second
+
+// connector opens each connection with settings made afresh, so that it has today's password,
+// certificate or token.
+type connector func(context.Context) (driver.Conn, error)
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return c(ctx)
+}
+
+func (connector) Driver() driver.Driver { return gomysql.MySQLDriver{} }
+
+func dial(ctx context.Context, settings *gomysql.Config) (driver.Conn, error) {
+	c, err := gomysql.NewConnector(settings)
+	if err != nil {
+		return nil, err
+	}
+	return c.Connect(ctx)
+}
+
+func network(address string) string {
+	if config.IsSocket(address) {
+		return "unix"
+	}
+	return "tcp"
+}
+
+// clientLog keeps the client library's remarks off standard error. What matters comes back as an error.
+type clientLog struct{ *slog.Logger }
+
+func (l clientLog) Print(v ...any) { l.Debug("mysql client", "message", fmt.Sprint(v...)) }
+
+// settings returns what the admin's and the tenants' connections have in common.
+func (s *store) settings(user string) (*gomysql.Config, error) {
+	address := s.Store.Addresses[0]
+	c := gomysql.NewConfig()
+	c.User, c.Net, c.Addr = user, network(address), address
+	c.Logger = clientLog{s.Log}
+	c.AllowFallbackToPlaintext = s.Store.TLS.ModeFor(address) == config.TLSOptional
+	if c.AllowFallbackToPlaintext && config.IsSocket(address) {
+		return c, nil
+	}
+	var err error
+	c.TLS, err = s.Store.TLS.Config(address)
+	return c, err
+}
+
+func (s *store) verifiesTLS() bool {
+	return s.Store.TLS.ModeFor(s.Store.Addresses[0]) == config.TLSVerify
+}
+
+// dialAdmin pins every session variable that the server's defaults could turn against a statement.
+func (s *store) dialAdmin(ctx context.Context) (driver.Conn, error) {
+	c, err := s.settings(s.Store.Admin)
+	if err != nil {
+		return nil, err
+	}
+	c.MultiStatements = true
+	c.AllowCleartextPasswords = s.verifiesTLS() // the library would send one over anything
+	c.Params = map[string]string{
+		// Without NO_AUTO_CREATE_USER, MariaDB's GRANT to a missing account makes one with no password.
+		"sql_mode":                 "CONCAT('STRICT_ALL_TABLES' /*M! , ',NO_AUTO_CREATE_USER' */)",
+		"character_set_client":     "utf8mb4",
+		"character_set_results":    "utf8mb4",
+		"collation_connection":     "utf8mb4_bin",
+		"autocommit":               "1",
+		"sql_select_limit":         "18446744073709551615",
+		"lock_wait_timeout":        "2", // a tenant's open transaction must not hold up the others' changes
+		"innodb_lock_wait_timeout": "5",
+	}
+	if c.Passwd, err = s.adminPassword(ctx); err != nil {
+		return nil, fault.New(fault.ReasonOf(err, fault.AdminRefused), err)
+	}
+	conn, err := dial(ctx, c)
+	if refusesKey(err) {
+		if s.Token != nil {
+			err = s.Token.Explain(err)
+		}
+		return nil, fault.New(fault.AdminRefused, fmt.Errorf("log in as %q: %w", s.Store.Admin, err))
+	}
+	return conn, err
+}
+
+func (s *store) adminPassword(ctx context.Context) (string, error) {
+	if s.Token == nil {
+		password, err := s.Store.Password.Read()
+		return password.Reveal(), err
+	}
+	if !s.verifiesTLS() {
+		return "", errors.New("a cloud token is sent only over verified TLS: set the store's tls.mode to verify")
+	}
+	token, err := s.Token.Token(ctx)
+	return token.Reveal(), err
+}
+
+// logIn opens one connection as a tenant. The caller closes the pool.
+func (s *store) logIn(ctx context.Context, c drivers.Credential) (*sql.DB, error) {
+	db := sql.OpenDB(connector(func(ctx context.Context) (driver.Conn, error) {
+		settings, err := s.settings(c.Login)
+		if err != nil {
+			return nil, err
+		}
+		if settings.TLS != nil {
+			settings.TLS.Certificates = nil
+		}
+		settings.Passwd = c.Key.Password.Reveal()
+		return dial(ctx, settings)
+	}))
+	db.SetMaxOpenConns(1)
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		_ = db.Close() // it holds no connection
+		return nil, s.explainRefusal(c, err)
+	}
+	return db, conn.Close()
+}
+
+// Probe logs in as a tenant. It names no database, which a login with pending grants could not open.
+func (s *store) Probe(ctx context.Context, c drivers.Credential) error {
+	db, err := s.logIn(ctx, c)
+	switch {
+	case atConnectionLimit(err):
+		return nil
+	case err != nil:
+		return err
+	}
+	_ = db.Close() // the login has been proved
+	return nil
+}
+
+// atConnectionLimit recognises a refusal that the server gives only after accepting the password.
+func atConnectionLimit(err error) bool { return isCode(err, errUserLimit, errTooManyUserConnections) }
+
+var refusedClient = regexp.MustCompile(`'@'([^']+)'`)
+
+// explainRefusal tells a wrong password from a wrong host, which the server answers alike. Its
+// answer does say where it sees the client coming from.
+func (s *store) explainRefusal(c drivers.Credential, err error) error {
+	if isCode(err, errHostNotPrivileged) {
+		return fmt.Errorf("%w: %w", drivers.ErrHostRefused, err)
+	}
+	if !refusesKey(err) {
+		return fmt.Errorf("log in as %q: %w", c.Login, err)
+	}
+	if found := refusedClient.FindAllStringSubmatch(err.Error(), -1); found != nil {
+		client, overTCP := found[len(found)-1][1], !config.IsSocket(s.Store.Addresses[0])
+		if !slices.ContainsFunc(new(server).storedHosts(declaredHosts(c.User)), func(host string) bool { return admits(host, client, overTCP) }) {
+			return fmt.Errorf("%w: %w", drivers.ErrHostRefused, err)
+		}
+	}
+	return fmt.Errorf("%w: %w", drivers.ErrKeyRefused, err)
+}
