@@ -37,7 +37,7 @@ func (q *queue) next() []string {
 		if it.light {
 			limit = largestBatch
 		}
-		if i >= limit || it.rank != q.items[0].rank || i >= limit/2 && it.group != q.items[i-1].group {
+		if i >= limit || it.rank != q.items[0].rank || i > 0 && i >= limit/2 && it.group != q.items[i-1].group {
 			break
 		}
 		names = append(names, it.name)
