@@ -11,8 +11,10 @@ import (
 
 // Secret says where a secret is kept: in a file or in an environment variable.
 type Secret struct {
-	File string
-	Env  string
+	File string `yaml:"File"`
+	Env  string `yaml:"Env"`
+
+	unset string // a variable in File that had no value when the config was loaded
 }
 
 // IsSet reports whether the config names a place.
@@ -21,6 +23,8 @@ func (s Secret) IsSet() bool { return s != Secret{} }
 // Read returns the secret as it is now, without a file's last line ending. It is empty if none is set.
 func (s Secret) Read() (secret.Text, error) {
 	switch {
+	case s.unset != "":
+		return "", fmt.Errorf("read secret: the environment variable %s, which its path uses, is not set", s.unset)
 	case s.File != "":
 		data, err := os.ReadFile(s.File)
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 // Store is one server or cluster, and what the operator allows on it.
 type Store struct {
 	Name string
+	URL  string `yaml:"url"` // never holds a password
 
 	// These come from the url.
 	Kind      tenant.Kind
@@ -18,37 +19,37 @@ type Store struct {
 	Addresses []string // host:port, with the default port filled in; or the path of one Unix socket
 	Database  string   // PostgreSQL: the database to connect to first; default postgres
 
-	Password Secret      // passwordFile or passwordEnv
-	Auth     tenant.Auth // never empty
-	Entra    Entra
-	AWS      AWS
-	TLS      TLS
+	Password Secret      `yaml:"password,prefix"` // passwordFile or passwordEnv
+	Auth     tenant.Auth `yaml:"auth"`            // never empty
+	Entra    Entra       `yaml:"entra"`
+	AWS      AWS         `yaml:"aws"`
+	TLS      TLS         `yaml:"tls"`
 
-	Advertise []string // the addresses that tenants are given, like Addresses and by default the same
-	ClientCA  ClientCA
+	Advertise []string `yaml:"advertise,one"` // the addresses that tenants are given, like Addresses and by default the same
+	ClientCA  ClientCA `yaml:"clientCA"`
 
-	Adoptable        Patterns
-	ServerPrivileges map[string]Patterns // by privilege, in lower case: the logins that may ask for it
-	KeepGrantees     Patterns
-	AllowDelete      bool
+	Adoptable        Patterns            `yaml:"adoptable"`
+	ServerPrivileges map[string]Patterns `yaml:"serverPrivileges"` // by privilege, in lower case: the logins that may ask for it
+	KeepGrantees     Patterns            `yaml:"keepGrantees"`
+	AllowDelete      bool                `yaml:"allowDelete"`
 }
 
 // Entra chooses the admin's Microsoft Entra ID identity.
 type Entra struct {
-	ClientID string
-	TenantID string
+	ClientID string `yaml:"clientId"`
+	TenantID string `yaml:"tenantId"`
 }
 
 // AWS chooses the admin's AWS identity.
 type AWS struct {
-	Region  string
-	RoleARN string
+	Region  string `yaml:"region"`
+	RoleARN string `yaml:"roleARN"`
 }
 
 // ClientCA signs the certificates of etcd users with auth: certificate.
 type ClientCA struct {
-	CertFile string
-	KeyFile  string
+	CertFile string `yaml:"certFile"`
+	KeyFile  string `yaml:"keyFile"`
 }
 
 // Patterns match backend names. A * stands for any characters, slashes too, and a ? for one.

@@ -12,11 +12,11 @@ import (
 
 // TLS is a store's tls setting.
 type TLS struct {
-	Mode       TLSMode // as typed; see ModeFor
-	CAFile     string
-	CertFile   string // the admin's client certificate
-	KeyFile    string
-	ServerName string
+	Mode       TLSMode `yaml:"mode"` // as typed; see ModeFor
+	CAFile     string  `yaml:"caFile"`
+	CertFile   string  `yaml:"certFile"` // the admin's client certificate
+	KeyFile    string  `yaml:"keyFile"`
+	ServerName string  `yaml:"serverName"`
 }
 
 // TLSMode says how much a connection asks of TLS.

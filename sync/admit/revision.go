@@ -11,7 +11,7 @@ type Result struct {
 	Declarations map[string]*Declaration
 	// Unreadable is why files of ours could not be read. While there are any, no tenant is removed.
 	Unreadable tenant.Problems
-	// Loose is what is wrong with documents that are no tenant, such as a profile that none uses.
+	// Loose is what is wrong with profiles, whether or not a tenant uses them.
 	Loose tenant.Problems
 }
 
