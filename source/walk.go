@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -54,7 +55,7 @@ func (s Scope) walk(ctx context.Context, root Node, known Known) ([]sighting, er
 		start, err := top.resolve(name, new(int))
 		switch {
 		case isDeadEnd(err):
-			return nil, Refuse("source.paths: %q %v", name, err)
+			return nil, Refuse("source.paths: %q %v, whose root holds %s", name, err, top.sample())
 		case err != nil:
 			return nil, readError(name, err)
 		case start.Kind() == KindOther, start.Kind() == KindFile && !IsYAML(name):
@@ -76,6 +77,9 @@ func (s Scope) walk(ctx context.Context, root Node, known Known) ([]sighting, er
 }
 
 func (w *walker) visit(ctx context.Context, at sighting, linked bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	switch kind := at.place.Kind(); {
 	case kind == KindFolder:
 		return w.enter(ctx, at, linked)
@@ -95,9 +99,6 @@ func (w *walker) visit(ctx context.Context, at sighting, linked bool) error {
 func (w *walker) enter(ctx context.Context, at sighting, linked bool) error {
 	if at.place.entered {
 		return nil // a link back to a folder that is being read
-	}
-	if err := ctx.Err(); err != nil {
-		return err
 	}
 	if strings.Count(at.path, "/") >= maxDepth {
 		return Refuse("%.80s... is past the limit of %d folders deep", at.path, maxDepth)
@@ -178,6 +179,22 @@ func (p *place) list() ([]*place, error) {
 	}
 	slices.SortFunc(p.children, func(a, b *place) int { return strings.Compare(a.Name(), b.Name()) })
 	return p.children, nil
+}
+
+// sample names the first few entries of a folder that has been listed.
+func (p *place) sample() string {
+	const most = 8
+	var names []string
+	for _, child := range p.children {
+		if isHidden(child.Name()) {
+			continue
+		}
+		if len(names) == most {
+			return strings.Join(names, ", ") + " and more"
+		}
+		names = append(names, child.Name())
+	}
+	return cmp.Or(strings.Join(names, ", "), "nothing")
 }
 
 // resolve follows a path from the folder p as the kernel would, but never above the root.

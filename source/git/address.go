@@ -27,7 +27,7 @@ func parseAddress(cfg config.Git) (*address, error) {
 	endpoint, err := transport.NewEndpoint(cfg.URL)
 	if err != nil || misread(cfg.URL, endpoint) {
 		// The parser's error quotes the URL.
-		return nil, errors.New("source.git.url: not a valid URL, scp-style address or path; a password is best kept in passwordFile")
+		return nil, errors.New("source.git.url: not a valid URL, scp-style address or path: keep a password in passwordFile, and write an @ in the path as %40")
 	}
 	a := &address{Git: cfg, user: endpoint.User, password: secret.Text(endpoint.Password)}
 	endpoint.User, endpoint.Password = "", ""
@@ -68,5 +68,5 @@ func misread(typed string, endpoint *transport.Endpoint) bool {
 	} else if found && strings.Contains(before, ":") {
 		return true
 	}
-	return endpoint.Host == "" || strings.Contains(endpoint.Path, "@") && strings.Contains(before, ":")
+	return endpoint.Host == "" || found && strings.Contains(endpoint.Path, "@") && strings.Contains(before, ":")
 }
