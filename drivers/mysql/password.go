@@ -59,7 +59,7 @@ func (f flavour) hasPasswords(login *drivers.Login, a *account) bool {
 		}
 		kept += len(found)
 	}
-	return kept == len(usable(a.hashes)) && !a.expired && !login.SendPassword
+	return kept == len(usable(a.hashes)) && !a.expired
 }
 
 // hashesFor returns the hashes that one of a login's accounts should have. A password that grantd
