@@ -17,7 +17,7 @@ const (
 )
 
 // FetchTimeout bounds a whole fetch.
-const FetchTimeout = 5 * time.Minute
+const FetchTimeout = 3 * time.Minute
 
 // RefusedError says that the source answered, and that what it holds is not acceptable.
 type RefusedError struct{ reason string }

@@ -1,14 +1,11 @@
 package git
 
 import (
-	"bytes"
-	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,6 +17,8 @@ import (
 
 // ErrUnknownRevision says that an expression names no commit.
 var ErrUnknownRevision = errors.New("no such branch, tag or commit")
+
+var errNotEnclosed = errors.New("is not inside a Git repository")
 
 var (
 	expressionPattern = regexp.MustCompile(`^([^~^:{}]+)((?:[~^][0-9]{0,6})*)(?:\^\{(?:commit)?\})?$`)
@@ -47,36 +46,6 @@ func At(folder, expression string, cfg config.Source) (source.Source, error) {
 	return New(config.Source{Git: &config.Git{URL: root, Commit: hash.String()}, Paths: cfg.Paths, Exclude: cfg.Exclude})
 }
 
-// Origin returns the commit that is checked out around folder, with "-dirty" after its ID unless it
-// holds exactly the files that were read from the folder. It fails if there is no such commit.
-func Origin(ctx context.Context, folder string, files []source.File) (*source.Revision, error) {
-	root, inside, err := enclosing(folder)
-	if err != nil {
-		return nil, err
-	}
-	fetch := func(cfg config.Source) (*source.Revision, error) {
-		head, err := At(root, "HEAD", cfg)
-		if err != nil {
-			return nil, err
-		}
-		return head.Fetch(ctx, source.Known{})
-	}
-	revision, err := fetch(config.Source{Paths: []string{inside}})
-	if source.IsRefused(err) { // such as a folder that was never committed
-		revision, err = fetch(config.Source{Exclude: []string{"*"}})
-	}
-	if err != nil {
-		return nil, err
-	}
-	if !slices.EqualFunc(revision.Files, files, func(committed, read source.File) bool {
-		return strings.TrimPrefix(committed.Path, inside+"/") == read.Path && bytes.Equal(committed.Data, read.Data)
-	}) {
-		revision.ID += "-dirty"
-	}
-	revision.Files = files
-	return revision, nil
-}
-
 // enclosing returns the root of the repository around folder, and the way from there to folder.
 func enclosing(folder string) (root, inside string, err error) {
 	if folder, err = filepath.Abs(folder); err == nil {
@@ -91,7 +60,7 @@ func enclosing(folder string) (root, inside string, err error) {
 			return root, filepath.ToSlash(inside), err
 		}
 		if root == filepath.Dir(root) {
-			return "", "", fmt.Errorf("%s is not inside a Git repository", folder)
+			return "", "", fmt.Errorf("%s %w", folder, errNotEnclosed)
 		}
 	}
 }

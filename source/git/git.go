@@ -10,6 +10,7 @@ import (
 	"fmt"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/source"
@@ -144,5 +145,9 @@ func (s *gitSource) read(ctx context.Context, repo repository, t tip, keys *keyr
 		return nil, err
 	}
 	s.sizes = tree.sizes
-	return &source.Revision{ID: t.commit.String(), Author: commit.Author.String(), Time: commit.Committer.When, Files: files}, nil
+	return revisionOf(commit, files), nil
+}
+
+func revisionOf(commit *object.Commit, files []source.File) *source.Revision {
+	return &source.Revision{ID: commit.Hash.String(), Author: commit.Author.String(), Time: commit.Committer.When, Files: files}
 }

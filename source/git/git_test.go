@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -244,14 +243,15 @@ func TestExpressionsResolveAsGitResolvesThem(t *testing.T) {
 func TestOriginIsDirtyUnlessTheFilesAreTheCommitted(t *testing.T) {
 	t.Parallel()
 	r := newRepo(t)
-	id := r.commit(st.Files{"t/a.yaml": "a", "other.yaml": "o"})
+	id := r.commit(st.Files{"t/a.yaml": "a", "t/drafts/b.yaml": "b", "other.yaml": "o"})
 	st.Write(t, r.dir, st.Files{"new/a.yaml": "a"})
-	for _, c := range [][3]string{{"t", "a", id}, {"t", "edited", id + "-dirty"}, {"new", "a", id + "-dirty"}} {
-		files := []source.File{{Path: "a.yaml", Data: []byte(c[1])}}
-		origin, err := Origin(t.Context(), filepath.Join(r.dir, c[0]), files)
+	for _, c := range []struct{ folder, content, want string }{
+		{r.dir + "/t", "a", id}, {r.dir + "/t", "edited", id + "-dirty"}, {r.dir + "/new", "a", id + "-dirty"}, {newRepo(t).dir, "a", ""}, {t.TempDir(), "a", ""},
+	} {
+		origin, err := Origin(t.Context(), config.Source{Dir: c.folder, Exclude: []string{"/drafts"}}, []source.File{{Path: "a.yaml", Data: []byte(c.content)}})
 		st.Must(t, err)
-		if origin.ID != c[2] || origin.Author != author || !slices.Equal(origin.Files[0].Data, files[0].Data) {
-			t.Errorf("%q: got %+v", c, origin)
+		if origin.ID != c.want || (origin.Author == author) != (c.want != "") {
+			t.Errorf("%+v: got %+v", c, origin)
 		}
 	}
 }

@@ -27,7 +27,10 @@ const (
 	smallObject = 64 << 10
 )
 
-var errNoRepository = errors.New("no Git repository is there")
+var (
+	errNoRepository = errors.New("no Git repository is there")
+	errReftable     = errors.New("the repository keeps its refs in a reftable: run `git refs migrate --ref-format=files` in it")
+)
 
 // local is a repository on this machine. It is opened anew for each fetch, since git may have
 // repacked it. go-git's PlainOpen is not used: it refuses harmless extensions, such as the one
@@ -104,7 +107,7 @@ func checkFormat(file string) error {
 		return errSHA256
 	}
 	if extensions.Option("refstorage") == "reftable" {
-		return errors.New("the repository keeps its refs in a reftable: run `git refs migrate --ref-format=files` in it")
+		return errReftable
 	}
 	return nil
 }

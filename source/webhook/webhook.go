@@ -11,15 +11,11 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/grantd/grantd/internal/config"
 )
 
-const (
-	maxBody     = 25 << 20 // GitHub's own limit
-	readTimeout = 30 * time.Second
-)
+const maxBody = 25 << 20 // GitHub's own limit
 
 // Handler calls wake, which must not block, for each POST that proves the secret. It reads the
 // secret anew each time, and answers 404 if none is set.
@@ -42,7 +38,6 @@ func Handler(secret config.Secret, wake func()) http.Handler {
 			http.Error(w, "the webhook's secret is missing or empty: see grantd's log", http.StatusServiceUnavailable)
 			return
 		}
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) // not every writer has one
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		proven, err := proves(r, []byte(key.Reveal()))
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
