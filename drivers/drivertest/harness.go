@@ -74,7 +74,7 @@ func (h *Harness) sibling(instance string) *Harness {
 
 func newHarness(t testing.TB, b Backend, prefix, instance string) *Harness {
 	t.Helper()
-	dir, proxy := t.TempDir(), b.Server().Proxy(t)
+	dir, proxy := testenv.QuickDir(t), b.Server().Proxy(t)
 	logFile, err := os.Create(filepath.Join(dir, "log"))
 	must(t, err)
 	h := &Harness{

@@ -95,7 +95,11 @@ func (s *Server) create(ctx context.Context) (err error) {
 	if s.program, err = s.Version.program(); err != nil {
 		return err
 	}
-	if s.Dir, err = scratchDir(string(s.Version)); err != nil {
+	place := inMemory
+	if s.options.Durable {
+		place = onDisk
+	}
+	if s.Dir, err = place.mkdir(string(s.Version)); err != nil {
 		return err
 	}
 	s.LogFile = s.path("log")

@@ -54,7 +54,7 @@ func find(name string, dirs ...string) (string, error) {
 }
 
 var grantd = sync.OnceValues(func() (string, error) {
-	dir, err := scratchDir("bin")
+	dir, err := onDisk.mkdir("bin")
 	if err != nil {
 		return "", err
 	}
