@@ -24,14 +24,17 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	testenv.Each(t, tenant.Etcd, func(t *testing.T, s *testenv.Server) { drivertest.Run(t, backend{s}) })
+	drivertest.Run(t, tenant.Etcd, func(s *testenv.Server) drivertest.Backend { return backend{s} })
 }
 
 type backend struct{ server *testenv.Server }
 
 func (b backend) Server() *testenv.Server               { return b.server }
 func (backend) Driver(o drivers.Options) drivers.Driver { return etcd.New(o) }
-func (backend) Traits() drivertest.Traits               { return drivertest.Traits{} }
+
+func (backend) Traits() drivertest.Traits {
+	return drivertest.Traits{ReadsWholeStore: true, TripsPerTenant: 6}
+}
 
 func (backend) Dial(ctx context.Context, c credential.Credential) (drivertest.Client, error) {
 	client, err := dial(ctx, c)
