@@ -68,13 +68,16 @@ func gitFolder(path string) (string, error) {
 	if target, ok := readPointer(dotGit, "gitdir:"); ok {
 		dotGit = target
 	}
-	for _, folder := range []string{dotGit, path} {
-		_, err := os.Stat(filepath.Join(folder, "HEAD"))
-		if err == nil {
-			return folder, nil
-		} else if errors.Is(err, fs.ErrPermission) {
-			return "", err
-		}
+	has := func(folder, name string) error {
+		_, err := os.Stat(filepath.Join(folder, name))
+		return err
+	}
+	inWorkTree := has(dotGit, "HEAD")
+	if inWorkTree == nil || errors.Is(inWorkTree, fs.ErrPermission) {
+		return dotGit, inWorkTree
+	}
+	if has(path, "HEAD") == nil && has(path, "objects") == nil {
+		return path, nil
 	}
 	return "", errNoRepository
 }

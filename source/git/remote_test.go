@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -158,6 +159,24 @@ func TestSSHChecksBothSidesKeys(t *testing.T) {
 	st.Fails(t, s, "the server refused the SSH key")
 	st.Must(t, os.Rename(stranger+".pub", h.authorized))
 	st.Holds(t, s, files)
+}
+
+func TestSSHUsesTheAgentAndASOCKSProxy(t *testing.T) {
+	r := newRepo(t)
+	r.commit(st.Files{"a.yaml": "a"})
+	h := serveSSH(r)
+	socket, socks := filepath.Join(t.TempDir(), "s"), testenv.FreeAddress(t)
+	r.env = append(r.env, "SSH_AUTH_SOCK="+socket)
+	t.Setenv("SSH_AUTH_SOCK", socket)
+	agent := testenv.Spawn(t, r.command("ssh-agent", "-D", "-a", socket))
+	st.Must(t, agent.Await(t.Context(), func() error { return r.command("ssh-add", h.config.SSHKeyFile).Run() }))
+	h.config.SSHKeyFile, h.config.Proxy = "", "socks5://"+socks
+	s := open(t, h.config)
+	st.Fails(t, s, "connection refused")
+	tunnel := testenv.Spawn(t, r.command("ssh", "-F", "none", "-N", "-D", socks, "-o", "BatchMode=yes", "-o", "IdentityFile=none",
+		"-o", "UpdateHostKeys=no", "-o", "UserKnownHostsFile="+h.config.KnownHostsFile, "ssh://"+h.address))
+	st.Must(t, tunnel.Await(t.Context(), func() error { return testenv.Listening(t.Context(), socks) }))
+	st.Holds(t, s, st.Files{"a.yaml": "a"})
 }
 
 func TestSilentServerTimesOutAndPollingGoesOn(t *testing.T) {

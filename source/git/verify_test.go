@@ -1,8 +1,10 @@
 package git
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -120,6 +122,25 @@ func TestSignedTagVouchesForItsOwnCommitUnderItsOwnName(t *testing.T) {
 		st.Must(t, err)
 		lie := tip{ref: "refs/tags/v1.0.0", object: plumbing.NewHash(r.git("rev-parse", "v1.0.0")), commit: unsigned}
 		st.Says(t, ring.verify(store, lie, commit), "was signed for another commit")
+	})
+}
+
+func TestExpiredPGPKeyIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRepo(t)
+	key := r.pgpSigners("release")[0]
+	r.signAs(key)
+	r.commit(st.Files{"a.yaml": "a"}, "-S")
+	st.Fetch(t, open(t, config.Git{URL: r.dir}, st.File(t, key.public)))
+	_, fingerprint, _ := strings.Cut(st.Output(t, r.command("gpg", "--with-colons", "--list-keys")), "fpr:::::::::")
+	st.Output(t, r.command("gpg", "--quick-set-expire", fingerprint[:40], "seconds=1"))
+	binary := filepath.Join(t.TempDir(), "release.gpg")
+	st.Output(t, r.command("gpg", "--output", binary, "--export"))
+	testenv.Eventually(t, func() error {
+		if _, err := open(t, config.Git{URL: r.dir}, binary).Fetch(t.Context(), source.Known{}); !source.IsRefused(err) || !strings.Contains(err.Error(), "key expired") {
+			return fmt.Errorf("got %w, want a refusal for an expired key", err)
+		}
+		return nil
 	})
 }
 

@@ -1,6 +1,16 @@
 package oci
 
 import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -85,5 +95,44 @@ func TestOnlyBundlesThatAListedKeySignedAreTaken(t *testing.T) {
 			st.Must(t, os.Rename(filepath.Join(ours, "cosign.key"), public))
 			st.Fails(t, s, "give only public keys")
 		})
+	}
+}
+
+func TestSignatureIsFoundThroughTheReferrersAPI(t *testing.T) {
+	r := startRegistry(t)
+	keys, public := r.keyPair("cosign")
+	r.cosign("cosign", keys, r.push("latest", st.Files{"a.yaml": "a"}), "sign")
+	// docker-registry has no such API, but the tag that stands in for it holds the same index.
+	f := r.front(nil, func(w http.ResponseWriter, request *http.Request, registry http.Handler) {
+		if strings.Contains(request.URL.Path, "/manifests/sha256-") {
+			http.NotFound(w, request)
+			return
+		}
+		if path := strings.Replace(request.URL.Path, "/referrers/sha256:", "/manifests/sha256-", 1); path != request.URL.Path {
+			request.URL.Path = path
+			request.Header.Set("Accept", ocispec.MediaTypeImageIndex)
+		}
+		registry.ServeHTTP(w, request)
+	})
+	st.Holds(t, open(t, f.config, public), st.Files{"a.yaml": "a"})
+}
+
+func TestImportedKeysOfEachKindVerify(t *testing.T) {
+	r := startRegistry(t)
+	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 2048)
+	p384, p384Err := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
+	_, edKey, edErr := ed25519.GenerateKey(rand.Reader)
+	st.Must(t, errors.Join(rsaErr, p384Err, edErr))
+	for kind, key := range map[string]crypto.PrivateKey{"rsa": rsaKey, "p384": p384, "ed25519": edKey} {
+		der, err := x509.MarshalPKCS8PrivateKey(key)
+		st.Must(t, err)
+		keys := st.Write(t, t.TempDir(), st.Files{"key.pem": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))})
+		r.run(keys, "cosign-2", "import-key-pair", "--key", "key.pem", "--output-key-prefix", "cosign")
+		for tool := range offline {
+			t.Log(kind, tool)
+			files := st.Files{"a.yaml": kind + tool}
+			r.cosign(tool, keys, r.push("latest", files), "sign")
+			st.Holds(t, open(t, r.config, filepath.Join(keys, "cosign.pub")), files)
+		}
 	}
 }
