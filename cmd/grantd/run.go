@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/grantd/grantd/internal/fact"
+	"github.com/grantd/grantd/internal/metrics"
 	"github.com/grantd/grantd/internal/supervisor"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/state"
@@ -59,9 +60,10 @@ func runCommand(a *app) *cobra.Command {
 // daemon runs one loop after another: a new one for each config, and after the journal is lost.
 type daemon struct {
 	*app
-	log     *slog.Logger
-	holder  string
-	reloads chan os.Signal
+	log      *slog.Logger
+	holder   string
+	reloads  chan os.Signal
+	counters metrics.Counters
 }
 
 func (d *daemon) run(ctx context.Context) error {
@@ -144,6 +146,7 @@ func (d *daemon) awaitConfig(ctx context.Context) (loop.Options, bool) {
 }
 
 func (d *daemon) onEvent(e state.Event) {
+	d.counters.Observe(e)
 	level, message := slog.LevelInfo, fmt.Sprintf("changes %s", e.Outcome)
 	if e.Cause == tenant.CauseDrift && e.Outcome == state.Applied {
 		message = "drift repaired"

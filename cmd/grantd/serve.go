@@ -22,7 +22,7 @@ func (d *daemon) serve(ctx context.Context, tasks *sync.WaitGroup, l *loop.Loop)
 	mux := http.NewServeMux()
 	mux.Handle("/webhook", webhook.Handler(l.Config.HTTP.WebhookSecret, l.Wake))
 	metrics.Register(mux, metrics.Daemon{
-		Version: version, Config: l.Config, Journal: l.Journal, Counters: new(metrics.Counters), Healthy: l.Healthy, Ready: l.Ready, Log: d.log,
+		Version: version, Config: l.Config, Journal: l.Journal, Counters: &d.counters, Healthy: l.Healthy, Ready: l.Ready, Log: d.log,
 	})
 	page := web.Handler(web.Site{Version: version, Config: l.Config, Journal: l.Journal, Log: d.log})
 	return errors.Join(

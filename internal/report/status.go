@@ -93,3 +93,13 @@ func (s *Status) Troubled() bool {
 		slices.ContainsFunc(s.Stores, func(store state.StoreStatus) bool { return store.Reason != "" }) ||
 		slices.ContainsFunc(s.Tenants, func(t tenant.Status) bool { return t.State.Troubled() })
 }
+
+// NextRenewal returns when the first of a tenant's credentials is renewed, or zero if none ever is.
+func NextRenewal(t tenant.Status) (next time.Time) {
+	for _, u := range t.Users {
+		if !u.RenewsAt.IsZero() && (next.IsZero() || u.RenewsAt.Before(next)) {
+			next = u.RenewsAt
+		}
+	}
+	return next
+}

@@ -36,7 +36,7 @@ func (p *Printer) Status(s *Status) {
 		if detail == "" && len(t.Notes) > 0 {
 			detail = "note: " + text.List(t.Notes, 1)
 		}
-		rows = append(rows, []Cell{{Text: t.Name}, {Text: t.Store}, stateCell(t.State), {Text: p.nextRenewal(t)}, {Text: detail}})
+		rows = append(rows, []Cell{{Text: t.Name}, {Text: t.Store}, stateCell(t.State), {Text: cmp.Or(Relative(NextRenewal(t), p.now), "-")}, {Text: detail}})
 	}
 	if len(rows) > 0 {
 		p.Line()
@@ -47,14 +47,6 @@ func (p *Printer) Status(s *Status) {
 }
 
 func oneLine(message string) string { return strings.ReplaceAll(message, "\n", "; ") }
-
-func (p *Printer) nextRenewal(t tenant.Status) string {
-	renewing := slices.DeleteFunc(slices.Clone(t.Users), func(u tenant.UserStatus) bool { return u.RenewsAt.IsZero() })
-	if len(renewing) == 0 {
-		return "-"
-	}
-	return Relative(slices.MinFunc(renewing, func(a, b tenant.UserStatus) int { return a.RenewsAt.Compare(b.RenewsAt) }).RenewsAt, p.now)
-}
 
 // Tenant prints all that a status says of its only tenant.
 func (p *Printer) Tenant(s *Status) {
