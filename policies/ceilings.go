@@ -68,10 +68,31 @@ func (c *ceilings) adoption() {
 func (c *ceilings) settings() {
 	for _, name := range slices.Sorted(maps.Keys(c.Tenant.Spec.Settings)) {
 		switch field := "settings." + name; {
-		case name == "role" || name == "session_authorization" || name == "search_path":
-			c.deny(field, "decides whose rights and objects a login uses, so only grantd sets it; remove it")
+		case name == "role" || name == "session_authorization":
+			c.deny(field, "decides whose rights a login uses, so only grantd sets it; use access or grants")
+		case name == "search_path":
+			c.searchPath(field, c.Tenant.Spec.Settings[name])
 		case !isSafeSetting(name):
 			c.deny(field, "is not among the settings that a tenant may change%s", cmp.Or(yamlx.Suggest(name, safeSettings()), "; remove it"))
+		}
+	}
+}
+
+// searchPath keeps a login's unqualified names within its tenant. Naming pg_catalog or pg_temp moves
+// them, so that someone's own function or table stands in for a built-in or a real one.
+func (c *ceilings) searchPath(field, value string) {
+	own := c.Names.Container.Schema
+	for i, schema := range strings.Split(value, ",") {
+		if schema = strings.TrimSpace(schema); strings.HasPrefix(schema, `"`) {
+			schema = strings.ReplaceAll(strings.TrimSuffix(schema[1:], `"`), `""`, `"`)
+		} else {
+			schema = strings.ToLower(schema)
+		}
+		switch {
+		case isSystemSchema(strings.TrimLeft(schema, "'")):
+			c.deny(field, "%q is a system schema, whose place in the path is the server's to choose; remove it", schema)
+		case own != "" && schema != own && (i == 0 || schema != "public"):
+			c.deny(field, "a schema tenant's path is its own schema, %q, and after it at most public; remove %q", own, schema)
 		}
 	}
 }

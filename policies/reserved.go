@@ -64,7 +64,7 @@ func isSuperuserLike(privilege string) bool {
 	switch strings.ReplaceAll(privilege, "_", " ") {
 	case "all", "all privileges", "root",
 		"superuser", "createrole", "rds superuser", "azure pg admin", "cloudsqlsuperuser",
-		"pg read all data", "pg write all data", "pg maintain", "pg signal backend",
+		"pg read all data", "pg write all data", "pg maintain",
 		"pg read server files", "pg write server files", "pg execute server program",
 		"super", "file", "shutdown", "create user", "create role", "drop role", "role admin", "system user",
 		"set user", "set user id", "set any definer", "system variables admin", "persist ro variables admin",

@@ -76,7 +76,7 @@ func Parse(file string, data []byte) (*Config, error) {
 		SweepInterval: tenant.Duration(5 * time.Minute),
 		Removal:       Removal{Grace: tenant.Duration(72 * time.Hour)},
 	}
-	l := loader{Report: format().Decode(documents[0], c), dir: filepath.Dir(absolute)}
+	l := loader{Report: format().Decode(documents[0], c), dir: filepath.Dir(absolute), system: absolute == SystemFile}
 	if !documents[0].Get("name").Exists() && documents[0].Get("apiVersion").Exists() {
 		return nil, tenant.Problems{{Position: documents[0].Position(), Message: "this is a declaration, not grantd's config"}}
 	}
@@ -89,7 +89,8 @@ func Parse(file string, data []byte) (*Config, error) {
 // loader checks a decoded config and fills in what follows from it.
 type loader struct {
 	*yamlx.Report
-	dir string
+	dir    string
+	system bool // it is the config that the systemd unit uses
 }
 
 func (l *loader) config(c *Config) {

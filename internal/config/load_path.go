@@ -7,6 +7,10 @@ import (
 	"strings"
 )
 
+// credentialStore is where systemd finds what it puts in $CREDENTIALS_DIRECTORY. A command that root
+// runs beside the unit has no such variable, and reads the same files there.
+const credentialStore = "/etc/credstore" //nolint:gosec // a folder's name
+
 var (
 	variable     = regexp.MustCompile(`\$\{[^}]*\}?`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -26,6 +30,9 @@ func (l *loader) expand(field, path string) (expanded, unset string) {
 		}
 		if value := os.Getenv(name); value != "" {
 			return value
+		}
+		if name == "CREDENTIALS_DIRECTORY" && l.system {
+			return credentialStore
 		}
 		unset = name
 		return typed

@@ -2,15 +2,14 @@ package config
 
 import (
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/grantd/grantd/internal/yamlx"
+	"github.com/grantd/grantd/source"
 )
 
 var (
@@ -53,16 +52,12 @@ func (l *loader) source(s *Source) {
 
 func (l *loader) filters(s *Source) {
 	for i, typed := range s.Paths {
-		s.Paths[i] = path.Clean(strings.TrimLeft(typed, "/"))
-		if typed == "" || s.Paths[i] == ".." || strings.HasPrefix(s.Paths[i], "../") {
+		if _, err := source.NewScope(s.Paths[i:i+1], nil); err != nil || typed == "" {
 			l.Addf(yamlx.Item("source.paths", i), "%s is not a path inside the source", yamlx.Quote(typed))
 		}
 	}
-	if slices.Contains(s.Paths, ".") {
-		s.Paths = nil
-	}
 	for i, glob := range s.Exclude {
-		if glob == "" || !doublestar.ValidatePattern(glob) {
+		if _, err := source.NewScope(nil, s.Exclude[i:i+1]); err != nil {
 			l.Addf(yamlx.Item("source.exclude", i), `%s is not a glob such as "**/draft-*.yaml"`, yamlx.Quote(glob))
 		}
 	}
@@ -76,7 +71,7 @@ func (l *loader) git(g *Git) {
 	case isURL && hasPassword(rest):
 		l.Addf(field+".url", "holds a password or token; take it out, and use username with passwordFile or passwordEnv")
 	case isURL:
-		if _, err := url.Parse(g.URL); err != nil || !slices.Contains([]string{"https", "http", "ssh", "git", "file"}, strings.ToLower(scheme)) {
+		if _, err := url.Parse(g.URL); err != nil || !slices.Contains([]string{"https", "http", "ssh", "file"}, strings.ToLower(scheme)) {
 			l.Addf(field+".url", "is not a URL such as https://git.example.com/platform/tenants.git, an scp-style address or a local path")
 		}
 	case !strings.Contains(host, ":"): // as Git tells a path from an scp-style address

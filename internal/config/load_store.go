@@ -10,7 +10,7 @@ import (
 
 func (l *loader) store(field string, s *Store) {
 	l.name(field, s.Name)
-	if err := s.parseURL(); err != nil {
+	if err := s.ParseURL(); err != nil {
 		// In {url: ...} a comma inside a password starts a new key, whose error would show it.
 		at := l.At(field + ".url")
 		l.Problems = slices.DeleteFunc(l.Problems, func(p tenant.Problem) bool {

@@ -38,9 +38,9 @@ func hasPassword(rest string) bool {
 	return strings.Contains(rest[:max(strings.LastIndex(rest, "@"), 0)], ":")
 }
 
-// parseURL fills in the fields that come from the URL. net/url cannot: it knows no lists of hosts,
+// ParseURL fills in the fields that come from the URL. net/url cannot: it knows no lists of hosts,
 // and its errors repeat their input.
-func (s *Store) parseURL() error {
+func (s *Store) ParseURL() error {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(s.URL), "://")
 	switch strings.ToLower(scheme) {
 	case "postgres", "postgresql":

@@ -61,7 +61,7 @@ func newFormats() formats {
 
 // Schema describes both kinds of declaration for editors.
 func Schema() *jsonschema.Schema {
-	f := newFormats()
+	f := sharedFormats()
 	return &jsonschema.Schema{
 		Schema: yamlx.Dialect,
 		Title:  "grantd declaration",

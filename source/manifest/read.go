@@ -131,7 +131,7 @@ func parse(drafts []*draft, maxDeclared, maxAliased int) error {
 			jobs = append(jobs, job{d.chunks[i*batchSize : min((i+1)*batchSize, len(d.chunks))], &d.batches[i]})
 		}
 	}
-	formats := newFormats()
+	formats := sharedFormats()
 	var next, declared, aliased atomic.Int64
 	work := func() error {
 		for i := next.Add(1) - 1; i < int64(len(jobs)); i = next.Add(1) - 1 {

@@ -41,6 +41,6 @@ func privileges() []string {
 		"truncate", "maintain", "usage", "connect", "temporary",
 		"alter", "drop", "index", "event", "create view", "show view", "create routine", "alter routine",
 		"create temporary tables", "lock tables", "delete history",
-		"read", "write",
+		"read", "write", "readwrite",
 	}
 }

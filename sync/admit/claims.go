@@ -27,7 +27,7 @@ func (e *entry) eachClaim(visit func(tenant.Resource, holder)) {
 			for spec.Users[next].Name != claim.User { // claims come in the users' order
 				next++
 			}
-			h.user = int32(next) //nolint:gosec // a document holds far fewer users
+			h.user = int32(next)
 		}
 		visit(claim.Resource, h)
 	}
