@@ -3,7 +3,6 @@ package drivertest
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -118,12 +117,10 @@ type whole struct {
 	cuts          map[testenv.Moment]int
 }
 
-var commits = regexp.MustCompile(`(?i)\bcommit\b`)
-
 // cuttable reports whether a request is a place to cut. To lose the reply to a read is, for both
 // sides, the same as to lose the request.
 func cuttable(moment testenv.Moment, request string) bool {
-	return moment == testenv.Before || testenv.Writes(request) || commits.MatchString(request)
+	return moment == testenv.Before || testenv.Writes(request) || testenv.Commits(request)
 }
 
 func moments() []testenv.Moment { return []testenv.Moment{testenv.Before, testenv.After} }

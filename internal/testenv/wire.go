@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -76,11 +75,13 @@ func readFrame(r *bufio.Reader, headerSize int, size func(header []byte) int) ([
 	return readBytes(r, size(header))
 }
 
-// postgresWire takes each Query and each Execute for a request.
+// postgresWire takes each Query and each Execute for a request, except that reads in a pipeline join
+// the request after them: neither side could tell a cut at one from a cut at the next.
 type postgresWire struct {
 	opaqueWire
 	statements map[string]string // by the name that they were prepared under
 	bound      string
+	pipelined  []string
 }
 
 func (w *postgresWire) request(r *bufio.Reader) (message, error) {
@@ -100,23 +101,33 @@ func (w *postgresWire) request(r *bufio.Reader) (message, error) {
 	fields := append(bytes.SplitN(data[start+4:], []byte{0}, 3), nil)
 	switch kind {
 	case 'Q':
-		m.request, m.awaited = string(fields[0]), true
+		if m.awaited = true; string(fields[0]) != "-- ping" { // how pgx tries a connection; it is no statement
+			m.request = string(fields[0])
+		}
 	case 'P':
 		w.statements[string(fields[0])] = string(fields[1])
 	case 'B':
 		w.bound = w.statements[string(fields[1])]
 	case 'S':
-		m.awaited = true
+		m.request, m.awaited = w.takePipelined(), true
 	case 'E':
-		m.request = w.bound
+		w.pipelined = append(w.pipelined, w.bound)
 		// A statement outside a transaction block commits at the Sync that follows it.
 		if next, _ := r.Peek(1); string(next) == "S" {
 			sync, err := readBytes(r, 5)
-			m.bytes, m.awaited = append(m.bytes, sync...), true
-			return m, err
+			return message{bytes: append(data, sync...), request: w.takePipelined(), awaited: true}, err
+		}
+		if Writes(w.bound) || Commits(w.bound) {
+			m.request = w.takePipelined()
 		}
 	}
 	return m, nil
+}
+
+func (w *postgresWire) takePipelined() string {
+	request := strings.Join(w.pipelined, ";\n")
+	w.pipelined = nil
+	return request
 }
 
 // mysqlWire takes each COM_QUERY and each COM_STMT_EXECUTE for a request.
@@ -217,16 +228,4 @@ func (*grpcWire) reply(r *bufio.Reader) ([]byte, uint32, error) {
 		return data, 0, err
 	}
 	return data, header.StreamID, err
-}
-
-var (
-	etcdWrite = regexp.MustCompile(`^(Put|DeleteRange|Txn|Compact|Lease(Grant|Revoke)|Auth(En|Dis)able|(User|Role)(Add|Delete|Change|Grant|Revoke)\w*)$`)
-	sqlProse  = regexp.MustCompile(`(?is)--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\x60[^\x60]*\x60|\bshow\s+create\b`)
-	sqlWrite  = regexp.MustCompile(`(?i)\b(create|alter|drop|rename|grant|revoke|reassign|insert|update|delete|replace\s+into|` +
-		`truncate|copy|call|do|kill|flush|set\s+password|pg_terminate_backend)\b`)
-)
-
-// Writes reports whether one of Proxy.Requests may change a server's data, logins or connections.
-func Writes(request string) bool {
-	return etcdWrite.MatchString(request) || sqlWrite.MatchString(sqlProse.ReplaceAllString(request, " "))
 }
