@@ -5,12 +5,16 @@ import (
 	"slices"
 
 	"github.com/grantd/grantd/drivers"
+	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/tenant"
 )
 
 // Diff returns the changes that turn live facts into wanted ones, in a safe order.
 func Diff(want, live []fact.Fact) []fact.Change {
+	if slices.Equal(want, live) {
+		return nil
+	}
 	const isWanted, isLive = 1, 2
 	in := make(map[fact.Fact]int, len(want))
 	for _, f := range live {
@@ -87,12 +91,7 @@ func (s *Step) Changes(survey drivers.Survey) (changes, left []fact.Change) {
 	if s.scope == nothing {
 		return nil, nil
 	}
-	live := slices.Clip(survey.Live)
-	for _, f := range survey.Outside {
-		if !s.keeps(f) {
-			live = append(live, f)
-		}
-	}
+	live := managed(s.Store, s.Next, survey)
 	for i := range s.Next.Users {
 		for _, login := range s.Next.Users[i].Disconnect {
 			live = append(live, fact.Fact{Kind: fact.Connection, Subject: login})
@@ -110,8 +109,21 @@ func (s *Step) Changes(survey drivers.Survey) (changes, left []fact.Change) {
 	return changes, left
 }
 
-func (s *Step) keeps(outside fact.Fact) bool {
-	return s.Store.KeepGrantees.Match(outside.Subject) || slices.Contains(s.Next.Kept, sortOf(outside))
+// Drift returns how a store differs from a record.
+func Drift(store config.Store, r *tenant.Record, survey drivers.Survey) []fact.Change {
+	return Diff(survey.Want, managed(store, r, survey))
+}
+
+// managed returns the live facts that grantd answers for: the tenant's own, and those of outsiders
+// whose grants do not stay.
+func managed(store config.Store, r *tenant.Record, survey drivers.Survey) []fact.Fact {
+	live := slices.Clip(survey.Live)
+	for _, f := range survey.Outside {
+		if !store.KeepGrantees.Match(f.Subject) && !slices.Contains(r.Kept, sortOf(f)) {
+			live = append(live, f)
+		}
+	}
+	return live
 }
 
 // forbids is the last guard against losing data or a stranger's account, whatever a survey says.

@@ -28,7 +28,7 @@ func (s *Step) Status(survey drivers.Survey, failure error) (tenant.Status, bool
 	}
 	if r != nil {
 		status.Container = r.Container
-		status.Notes = slices.Concat(status.Notes, s.keptNotes(survey.Outside), credentialNotes(r))
+		status.Notes = slices.Concat(status.Notes, KeptNotes(r, survey.Outside), credentialNotes(r))
 		for i := range r.Users {
 			if r.Users[i].Phase != tenant.Deleting {
 				status.Users = append(status.Users, s.userStatus(&r.Users[i]))
@@ -140,10 +140,11 @@ func (s *Step) userStatus(u *tenant.UserRecord) tenant.UserStatus {
 	return status
 }
 
-func (s *Step) keptNotes(outside []fact.Fact) []string {
+// KeptNotes says whose grants stay because they were there at adoption.
+func KeptNotes(r *tenant.Record, outside []fact.Fact) []string {
 	var subjects []string
 	for _, f := range outside {
-		if !slices.Contains(subjects, f.Subject) && slices.Contains(s.Next.Kept, sortOf(f)) {
+		if !slices.Contains(subjects, f.Subject) && slices.Contains(r.Kept, sortOf(f)) {
 			subjects = append(subjects, f.Subject)
 		}
 	}
