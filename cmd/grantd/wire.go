@@ -10,6 +10,7 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/drivers/etcd"
+	"github.com/grantd/grantd/drivers/mysql"
 	"github.com/grantd/grantd/drivers/postgres"
 	"github.com/grantd/grantd/internal/cloud"
 	"github.com/grantd/grantd/internal/config"
@@ -38,6 +39,8 @@ func newDrivers(cfg *config.Config, log *slog.Logger) map[string]drivers.Driver 
 		switch store.Kind {
 		case tenant.Postgres:
 			all[name] = postgres.New(options)
+		case tenant.MySQL:
+			all[name] = mysql.New(options)
 		case tenant.Etcd:
 			all[name] = etcd.New(options)
 		}

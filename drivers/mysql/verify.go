@@ -180,4 +180,10 @@ func (v *verifier) tryTable(ctx context.Context, r right) {
 	prepare(privSelect, column, fmt.Sprintf("SELECT %s FROM %s", name, table))
 	prepare(privInsert, column, fmt.Sprintf("INSERT INTO %s (%s) VALUES (NULL)", table, name))
 	prepare(privUpdate, column, fmt.Sprintf("UPDATE %s SET %s = NULL", table, name))
+	for _, other := range columns {
+		if column.Column = other; r.object.Column != "" && !v.allowedOn(column).has(privSelect) {
+			prepare(privSelect, column, fmt.Sprintf("SELECT %s FROM %s", identifier(other), table))
+			break
+		}
+	}
 }
