@@ -117,6 +117,7 @@ func (d *daemon) runLoop(ctx context.Context, l *loop.Loop, started func(), relo
 	d.log.Info("started", "version", versionOf().Version, "name", l.Config.Name, "config", l.Config.Path, "stores", len(l.Config.Stores))
 	supervisor.Ready()
 	tasks.Go(func() { supervisor.Watchdog(ctx, l.Healthy, d.log) })
+	tasks.Go(func() { d.diagnose(ctx, l) })
 	tasks.Go(func() {
 		if next, ok := d.awaitConfig(ctx); ok {
 			reloaded(next)

@@ -26,6 +26,11 @@ type Ref struct {
 	Secret tenant.SecretRef // zero when credentials are files
 }
 
+// RefOf returns the reference to a user's credential.
+func RefOf(r *tenant.Record, u *tenant.UserRecord) Ref {
+	return Ref{Tenant: r.Tenant, User: u.Declared.Name, ID: r.ID, Secret: u.Names.Secret}
+}
+
 // Credential is what an application is given. Both maps hold secrets, so it never prints.
 type Credential struct {
 	Env   map[string]string

@@ -24,10 +24,6 @@ type parcel struct {
 	credential.Delivery
 }
 
-func refOf(r *tenant.Record, u *tenant.UserRecord) credential.Ref {
-	return credential.Ref{Tenant: r.Tenant, User: u.Declared.Name, ID: r.ID, Secret: u.Names.Secret}
-}
-
 func sinkError(doing, user string, err error) error {
 	return fault.New(fault.ReasonOf(err, fault.SinkFailed), fmt.Errorf("%s the credential of user %q: %w", doing, user, err))
 }
@@ -37,7 +33,7 @@ func (b *batch) renew(ctx context.Context, jobs []*job) {
 	var refs []credential.Ref
 	for _, j := range jobs {
 		for _, u := range j.step.Holders() {
-			refs = append(refs, refOf(j.step.Next, u))
+			refs = append(refs, credential.RefOf(j.step.Next, u))
 		}
 	}
 	if len(refs) == 0 {
@@ -74,7 +70,7 @@ func (b *batch) renewUser(j *job, u *tenant.UserRecord, found credential.Found, 
 	if !ok {
 		return nil
 	}
-	p := parcel{job: j, user: u.Declared.Name, fresh: fresh, Delivery: b.render(refOf(j.step.Next, u), login, ca)}
+	p := parcel{job: j, user: u.Declared.Name, fresh: fresh, Delivery: b.render(credential.RefOf(j.step.Next, u), login, ca)}
 	if !fresh {
 		if !found.Untidy && found.Equal(p.Credential) {
 			return nil
@@ -190,7 +186,7 @@ func (b *batch) removeStale(ctx context.Context, jobs []*job) {
 		for i := range j.step.Next.Users {
 			u := &j.step.Next.Users[i]
 			for _, place := range u.StaleSecrets {
-				ref := refOf(j.step.Next, u)
+				ref := credential.RefOf(j.step.Next, u)
 				ref.Secret = place
 				refs, owners = append(refs, ref), append(owners, parcel{job: j, user: ref.User})
 			}

@@ -185,6 +185,11 @@ func TestResavedFileKeepsItsPasswordAndIsTidied(t *testing.T) {
 		write(t, sink, d)
 		holds(t, sink, d, false)
 	}
+	certified := withFiles("acme", "web", "a\nb\n")
+	write(t, sink, certified)
+	must(t, os.WriteFile(sink.Path(certified.Ref, credential.KeyFile), []byte("\ufeffa\r\nb\r\n"), 0o600))
+	holds(t, sink, certified, true)
+
 	for _, opened := range []string{path, filepath.Dir(path)} {
 		must(t, os.Chmod(opened, 0o777))
 		holds(t, sink, d, true)

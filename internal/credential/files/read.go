@@ -8,9 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/grantd/grantd/internal/credential"
+	"github.com/grantd/grantd/internal/text"
 )
 
 // maxFile is far above any credential. A larger file is garbled, and is not read.
@@ -52,8 +54,8 @@ func (s *sink) read(f *folder, ref credential.Ref) (credential.Found, error) {
 				return credential.Found{}, err
 			}
 			if info != nil {
-				found.Files[name] = string(data)
-				tidy = tidy && want.matches(info)
+				found.Files[name] = asIssued(name, data)
+				tidy = tidy && want.matches(info) && found.Files[name] == string(data)
 			}
 		}
 		info, err := os.Stat(f.join(ref.User))
@@ -61,6 +63,15 @@ func (s *sink) read(f *folder, ref credential.Ref) (credential.Found, error) {
 	}
 	found.Untidy = !tidy || len(f.hidden[ref.User]) != inUse
 	return found, nil
+}
+
+// asIssued undoes what an editor does to a certificate or key, which would change its fingerprint.
+func asIssued(name string, data []byte) string {
+	decoded, err := text.Decode(data)
+	if err != nil || name == credential.CAFile {
+		return string(data)
+	}
+	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
 }
 
 // readFile returns nothing for a file that is missing, too large or not a plain file.
