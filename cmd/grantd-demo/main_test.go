@@ -72,7 +72,7 @@ func TestKeptDemoAppliesOnesOwnCommitsUntilInterrupted(t *testing.T) {
 		return ""
 	}
 
-	repo := &repository{path: strings.Trim(await("cd "), `"`)}
+	repo := &repository{path: strings.Trim(await(indent+"cd "), `"`)}
 	await("Ctrl-C")
 	opened, err := git.PlainOpen(repo.path)
 	if err == nil {

@@ -89,7 +89,7 @@ func TestOnlyChangedFilesAreReadEvenIfTheirTimeIsSetBack(t *testing.T) {
 	s := open(t, path, config.Source{})
 	var first *source.Revision
 	testenv.Eventually(t, func() error {
-		if first = st.Fetch(t, s); len(s.(*folder).hashes) < 2 {
+		if first = st.Fetch(t, s); len(st.As[*folder](t, s).hashes) < 2 {
 			return fmt.Errorf("the files in %s are too young to be trusted", path)
 		}
 		return nil
@@ -121,8 +121,9 @@ func TestEveryKindOfChangeWakesTheWatcher(t *testing.T) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer cancel()
+	watcher := st.As[source.Watcher](t, s)
 	watching.Go(func() {
-		err := s.(source.Watcher).Watch(ctx, func() {
+		err := watcher.Watch(ctx, func() {
 			content := "missing"
 			if revision, err := s.Fetch(ctx, source.Known{}); err == nil {
 				content = ""
@@ -172,7 +173,7 @@ func BenchmarkIdlePollOf10000Files(b *testing.B) {
 	st.Must(b, err)
 	var known source.Known
 	testenv.Eventually(b, func() error {
-		if known = st.Known(st.Fetch(b, s)); len(s.(*folder).hashes) < 10_000 {
+		if known = st.Known(st.Fetch(b, s)); len(st.As[*folder](b, s).hashes) < 10_000 {
 			return errChanging
 		}
 		return nil

@@ -192,7 +192,7 @@ func TestSilentServerTimesOutAndPollingGoesOn(t *testing.T) {
 			_, key, _ := strings.Cut(st.Text(t, cfg.KnownHostsFile), " ")
 			cfg.KnownHostsFile = st.File(t, "["+strings.Replace(link.Address, ":", "]:", 1)+" "+key)
 		}
-		s := open(t, cfg).(*gitSource)
+		s := st.As[*gitSource](t, open(t, cfg))
 		link.Hang()
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()

@@ -26,7 +26,7 @@ func (r *repo) sshSigner() signer {
 
 func (r *repo) pgpSigners(names ...string) []signer {
 	t := r.t
-	home, err := os.MkdirTemp("", "gpg") //nolint:usetesting // t.TempDir is too long for the agent's socket
+	home, err := os.MkdirTemp("", "gpg") // t.TempDir is too long for the agent's socket
 	st.Must(t, err)
 	r.env = append(r.env, "GNUPGHOME="+home)
 	stop := exec.Command(testenv.Tool(t, "gpgconf"), "--homedir", home, "--kill", "gpg-agent") //nolint:noctx // it runs after the test's context ends

@@ -225,7 +225,7 @@ func TestEveryByteIsCheckedAndDamageIsNotRemembered(t *testing.T) {
 func TestSilentRegistryTimesOut(t *testing.T) {
 	link := testenv.NewProxy(t, startRegistry(t).host)
 	link.Hang()
-	s := open(t, configFor(t, link.Address)).(*ociSource)
+	s := st.As[*ociSource](t, open(t, configFor(t, link.Address)))
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	if _, err := s.Fetch(ctx, source.Known{}); !errors.Is(err, context.DeadlineExceeded) {

@@ -26,6 +26,16 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// As returns a source as its own type, or as a further interface that it must have.
+func As[T any](t testing.TB, s source.Source) T {
+	t.Helper()
+	typed, ok := s.(T)
+	if !ok {
+		t.Fatalf("%T is not of the expected type", s)
+	}
+	return typed
+}
+
 // Write puts the files in a folder, in place of any with their names, and returns the folder.
 func Write(t testing.TB, folder string, files Files) string {
 	t.Helper()
