@@ -15,6 +15,8 @@ catalog='
 postgres-15|debian|/usr/lib/postgresql/15/bin/postgres|postgresql-15
 mariadb|debian|/usr/sbin/mariadbd|mariadb-server
 etcd-3.4|debian|/usr/bin/etcd|etcd-server
+etcdctl|debian|/usr/bin/etcdctl|etcd-client
+openssl|debian|/usr/bin/openssl|openssl
 pgbouncer|debian|/usr/sbin/pgbouncer|pgbouncer
 docker-registry|debian|/usr/bin/docker-registry|docker-registry
 sshd|debian|/usr/sbin/sshd|openssh-server
