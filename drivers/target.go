@@ -42,7 +42,10 @@ type Login struct {
 	// SendPassword makes the Password fact count as missing, on a backend that cannot read hashes.
 	// There the fact is otherwise live whenever the login is.
 	SendPassword bool
-	ExpiresAt    time.Time // whole seconds; zero for never
+	// Revoking says that the older password is about to be revoked, so it may go at once if the
+	// server cannot keep it beside the newer.
+	Revoking  bool
+	ExpiresAt time.Time // whole seconds; zero for never
 	// FormerHosts are MySQL hosts that are no longer declared, whose accounts are grantd's to drop.
 	FormerHosts []string
 }
