@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the servers and tools that the tests need and this machine lacks: Debian's packages
-# where apt-get is to be had, and conda-forge's where micromamba is.
+# where apt-get is to be had, conda-forge's where micromamba is, and goose, which neither has, with Go.
 #
 #   install.sh [NAME...]        install these, or all that the tests use
 #   install.sh --report         name what is still missing; a failure if CI is set
@@ -18,6 +18,7 @@ etcd-3.4|debian|/usr/bin/etcd|etcd-server
 etcdctl|debian|/usr/bin/etcdctl|etcd-client
 openssl|debian|/usr/bin/openssl|openssl
 pgbouncer|debian|/usr/sbin/pgbouncer|pgbouncer
+sysbench|debian|/usr/bin/sysbench|sysbench
 docker-registry|debian|/usr/bin/docker-registry|docker-registry
 sshd|debian|/usr/sbin/sshd|openssh-server
 ssh-keygen|debian|/usr/bin/ssh-keygen|openssh-client
@@ -31,6 +32,7 @@ mysql-8.4|conda|bin/mysqld|mysql-server=8.4 mysql-client=8.4
 mysql-9|conda|bin/mysqld|mysql-server=9 mysql-client=9
 cosign-2|conda|bin/cosign|cosign=2
 tools|conda|bin/kube-apiserver|oras cosign=3 kubernetes-server kubernetes-client kubernetes-helm
+goose|go|bin/goose|-tags=no_clickhouse,no_libsql,no_mssql,no_sqlite3,no_vertica,no_ydb github.com/pressly/goose/v3/cmd/goose@v3.30.2
 '
 # These are installed only when named.
 extras='
@@ -83,8 +85,16 @@ install_conda() {
 	done
 }
 
+install_go() {
+	missing go "$@" | while IFS='|' read -r name packages; do
+		echo "Installing with go: $name"
+		# shellcheck disable=SC2086
+		GOBIN=$cache/$name/bin go install $packages || true
+	done
+}
+
 report() {
-	names=$({ missing debian; missing conda; } | cut -d'|' -f1 | xargs)
+	names=$({ missing debian; missing conda; missing go; } | cut -d'|' -f1 | xargs)
 	[ -n "$names" ] || return 0
 	echo "Not installed, so not tested: $names" >&2
 	command -v micromamba >/dev/null || echo "Install micromamba to get those that come from conda-forge." >&2
@@ -100,6 +110,7 @@ case ${1:-} in
 	# Programs in here get run, and anyone may make a folder in /var/tmp.
 	[ "$(stat -c %u "$cache")" = "$(id -u)" ] || { echo "$cache belongs to another user; set GRANTD_TEST_CACHE" >&2; exit 1; }
 	install_debian "$@" &
+	install_go "$@" &
 	install_conda "$@"
 	wait
 	;;

@@ -38,7 +38,7 @@ func FindTool(name string) (string, error) {
 	if name == "cosign-2" {
 		return find("cosign", cached("cosign-2"))
 	}
-	dirs := []string{cached("tools"), cached("tofu"), cached("lint"), Postgres18.binDirs()[0], MySQL84.binDirs()[0]}
+	dirs := []string{cached("tools"), cached("goose"), cached("tofu"), cached("lint"), Postgres18.binDirs()[0], MySQL84.binDirs()[0]}
 	return find(name, append(append(dirs, filepath.SplitList(os.Getenv("PATH"))...), "/usr/sbin")...)
 }
 
