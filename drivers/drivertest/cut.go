@@ -170,13 +170,16 @@ func cutEverywhere(t *testing.T, s servers) {
 			cuts = append(cuts, cut{moment: moment, n: n, kills: (i+n)%2 == 0})
 		}
 	}
+	if !Thorough() {
+		cuts = sample(cuts)
+	}
 	for batch := range slices.Chunk(cuts, walksPerServer) {
 		if t.Failed() {
 			return
 		}
 		t.Run("from "+batch[0].String(), func(t *testing.T) {
 			s := s
-			if !s.shared.Traits().ReadsWholeStore {
+			if len(cuts) > walksPerServer && !s.shared.Traits().ReadsWholeStore {
 				s.shared = s.private(t)
 			}
 			for _, c := range batch {
@@ -187,6 +190,16 @@ func cutEverywhere(t *testing.T, s servers) {
 			}
 		})
 	}
+}
+
+// sample picks a few cuts, evenly spread. Each is made in every phase.
+func sample(cuts []cut) []cut {
+	const size = 4
+	picked := make([]cut, min(size, len(cuts)))
+	for i := range picked {
+		picked[i] = cuts[(2*i+1)*len(cuts)/(2*len(picked))]
+	}
+	return picked
 }
 
 // cut is where a walk's passes are cut, and whether the process dies or only loses its connections.

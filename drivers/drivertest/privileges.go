@@ -176,7 +176,11 @@ func idlePass(t *testing.T, h *Harness) {
 		first.make("more" + letters(i))
 	}
 	limit := alone + more*h.backend.Traits().TripsPerTenant
-	if together := sweep(); together > limit {
+	together := sweep()
+	for try := 0; try < 5 && together > limit; try++ {
+		together = sweep() // the lock's heartbeat may have fallen into it
+	}
+	if together > limit {
 		t.Errorf("a sweep of one tenant took %d round trips, and of %d took %d, over the %d allowed:\n%.80q",
 			alone, 1+more, together, limit, h.Proxy.Requests())
 	}

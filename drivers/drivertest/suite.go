@@ -2,6 +2,7 @@ package drivertest
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,6 +12,11 @@ import (
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/internal/testenv"
 )
+
+var thorough = flag.Bool("thorough", false, "make every cut, and run every test on every version and layout")
+
+// Thorough reports whether the tests were given -thorough. Without it the costly ones take a sample.
+func Thorough() bool { return *thorough }
 
 // scenario is one behaviour that every backend must show.
 type scenario struct {
