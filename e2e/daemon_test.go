@@ -149,6 +149,8 @@ func TestSIGHUPTakesAGoodConfigAndKeepsTheOldOneOtherwise(t *testing.T) {
 	s.configure()
 	must(t, d.cmd.Process.Signal(syscall.SIGHUP))
 	d.awaitLog("the old one stays in force")
+	s.settings = "" // for the commands that follow; the daemon is not told
+	s.configure()
 	second := s.declare("c", "pg", owner)
 	s.commit()
 	s.awaitReady(second)

@@ -78,7 +78,7 @@ func startDaemon(ctx context.Context, dir string, store *store, repo *repository
 		Sink:    files.New(cfg.Credentials),
 		Journal: journal,
 		Holder:  holder,
-		Probe:   true,
+		Daemon:  true,
 		Log:     log,
 		OnEvent: func(e state.Event) {
 			select {

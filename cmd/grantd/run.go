@@ -100,7 +100,7 @@ func (d *daemon) load() (loop.Options, error) {
 		return loop.Options{}, err
 	}
 	options, err := loopOptions(cfg, d.log, "run")
-	options.Holder, options.Probe, options.OnEvent = d.holder, true, d.onEvent
+	options.Holder, options.Daemon, options.OnEvent = d.holder, true, d.onEvent
 	return options, err
 }
 

@@ -83,7 +83,7 @@ func changedPassword(t *testing.T, h *Harness) {
 	h.backend.SetPassword(t, tn.Login(reader), key.Password.Reveal())
 	h.refused("the delivered password", delivered, tn.Container)
 
-	h.Probe = true
+	h.Daemon = true
 	h.Converge()
 	tn.expectDriftJournaled()
 	tn.expectCredential(reader, delivered)

@@ -36,8 +36,8 @@ type Harness struct {
 	Config config.Config // its Stores are ignored
 	Store  config.Store  // at first the server's, through Proxy
 	Proxy  *testenv.Proxy
-	// Probe makes a sweep try delivered passwords, as the daemon's does.
-	Probe bool
+	// Daemon makes a sweep try delivered passwords, as the daemon's does.
+	Daemon bool
 	// Token is for a store with a cloud login. Set it before the first pass.
 	Token drivers.TokenSource
 
@@ -135,7 +135,7 @@ func (h *Harness) newLoop(journal *state.Journal, preview bool) *loop.Loop {
 	cfg.Stores = map[string]config.Store{h.Store.Name: h.Store}
 	l, err := loop.New(h.t.Context(), loop.Options{Source: h.source, Options: apply.Options{
 		Config: &cfg, Drivers: map[string]drivers.Driver{h.Store.Name: h.Driver()}, Sink: files.New(cfg.Credentials),
-		Journal: journal, Preview: preview, Holder: h.holder, Probe: h.Probe, Log: h.logger(),
+		Journal: journal, Preview: preview, Holder: h.holder, Daemon: h.Daemon, Log: h.logger(),
 		Now: func() time.Time { return time.Now().Add(time.Duration(h.ahead.Load())) },
 	}})
 	must(h.t, err)
@@ -145,7 +145,7 @@ func (h *Harness) newLoop(journal *state.Journal, preview bool) *loop.Loop {
 // engine returns the running engine, after starting it if need be.
 func (h *Harness) engine() *process {
 	h.t.Helper()
-	settings := fmt.Sprint(h.Config, h.Store, h.Probe)
+	settings := fmt.Sprint(h.Config, h.Store, h.Daemon)
 	if h.running == nil || h.running.settings != settings {
 		h.Stop()
 		must(h.t, os.MkdirAll(h.Config.StateDir, 0o700))

@@ -33,8 +33,9 @@ type Options struct {
 	Preview bool
 	// Holder names this process in the stores' locks.
 	Holder string
-	// Probe makes each sweep try a few delivered passwords, to find those changed by hand.
-	Probe bool
+	// Daemon says that nobody waits for a summary, so a tenant's trouble is logged. It also makes each
+	// sweep try a few delivered passwords, to find those changed by hand.
+	Daemon bool
 
 	Log *slog.Logger
 	Now func() time.Time // default: the system's clock

@@ -109,7 +109,7 @@ func (s *store) pass(ctx context.Context, reach Reach) (swept bool, err error) {
 	if err := s.runBatches(ctx, l, changing); err != nil {
 		return false, err
 	}
-	differing, err := s.scan(ctx, l, quiet, reach == Sweep && s.Probe)
+	differing, err := s.scan(ctx, l, quiet, reach == Sweep && s.Daemon)
 	if err != nil {
 		return false, err
 	}

@@ -252,7 +252,7 @@ func (b *batch) settleTenant(j *job, update *state.Update) {
 
 // logChange says when a tenant gets into trouble.
 func (b *batch) logChange(status tenant.Status, shown bool) {
-	if old := b.statuses[status.Name]; shown && status.State.Troubled() && (old.Message != status.Message || b.turns[status.Name] == 1) {
+	if old := b.statuses[status.Name]; b.Daemon && shown && status.State.Troubled() && (old.Message != status.Message || b.turns[status.Name] == 1) {
 		b.Log.Warn("tenant is "+string(status.State), "tenant", status.Name, "store", status.Store,
 			"reason", status.Reason, "message", status.Message)
 	}

@@ -156,7 +156,7 @@ func KeptNotes(r *tenant.Record, outside []fact.Fact) []string {
 }
 
 func credentialNotes(r *tenant.Record) []string {
-	var notes []string
+	var notes, inherited []string
 	for i := range r.Users {
 		u := &r.Users[i]
 		note := func(what string) { notes = append(notes, fmt.Sprintf("user %q: %s", u.Declared.Name, what)) }
@@ -166,7 +166,7 @@ func credentialNotes(r *tenant.Record) []string {
 			case slot.State == tenant.Previous && slot.Lost:
 				note("its credential was missing or altered, and was replaced; the old one works until the next rotation")
 			case slot.State == tenant.Current && slot.Inherited():
-				note("it keeps the password that it was adopted with, and gets a credential when it is first rotated")
+				inherited = append(inherited, u.Declared.Name)
 			case slot.State == tenant.Current && slot.Unverified:
 				note("its credential is unverified, because the server's host rules refuse a login from grantd")
 			}
@@ -177,6 +177,9 @@ func credentialNotes(r *tenant.Record) []string {
 		if u.Phase == tenant.Deleting && len(u.StaleSecrets) == 0 && r.Phase != tenant.Deleting {
 			note(fmt.Sprintf("login %q stays, locked, while data depends on it", u.Names.Login))
 		}
+	}
+	if len(inherited) > 0 {
+		notes = append(notes, "adopted passwords stay, and no credential is delivered until the first rotation, for "+strings.Join(inherited, ", "))
 	}
 	return notes
 }

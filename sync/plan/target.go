@@ -56,7 +56,7 @@ func targetOf(r *tenant.Record, keys map[string]userKeys) drivers.Target {
 func loginOf(u *tenant.UserRecord, keys userKeys, slots ...int) drivers.Login {
 	login := drivers.Login{
 		Name: u.Login(slots[0]), User: u.Declared, Names: u.Names,
-		State: drivers.Idle, FormerHosts: u.FormerHosts,
+		State: drivers.Idle, FormerHosts: u.FormerHosts, Revoking: u.Revoke,
 	}
 	login.User.Auth = u.Declared.Auth.OrDefault()
 	login.Adopted = u.Adopted && !login.IsTwin()
