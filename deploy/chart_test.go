@@ -18,6 +18,7 @@ import (
 const (
 	chart         = "helm/grantd"
 	exampleValues = "helm/examples/values.yaml"
+	plainManifest = "kubernetes/grantd.yaml"
 )
 
 // release is what helm renders.
@@ -71,7 +72,7 @@ func TestPlainManifestIsCurrent(t *testing.T) {
 		"# edit the ConfigMap and the image, and give each namespace in the config its Role and RoleBinding.\n"
 	// Versions of helm differ in their blank lines.
 	body := regexp.MustCompile(`\n+`).ReplaceAllString(string(render(t, "grantd", "grantd", "-f", exampleValues)), "\n")
-	isCurrent(t, "kubernetes/grantd.yaml", []byte(header+body))
+	isCurrent(t, plainManifest, []byte(header+body))
 }
 
 func TestChartRefusesValuesThatCannotWork(t *testing.T) {

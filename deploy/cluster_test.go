@@ -12,15 +12,18 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	sink "github.com/grantd/grantd/internal/credential/kube"
 	"github.com/grantd/grantd/internal/testenv"
 	"github.com/grantd/grantd/internal/testenv/kube"
 )
 
 func TestChartOnARealAPIServer(t *testing.T) {
 	t.Parallel()
-	cluster := kube.Start(t, kube.Options{})
+	audit := newAuditLog(t)
+	cluster := kube.Start(t, kube.Options{Flags: audit.flags})
 	home := cluster.Namespace(t)
 	cluster.Do(t, http.MethodPatch, "/api/v1/namespaces/"+home, `{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	shipped := install(t, cluster, home)
@@ -30,9 +33,7 @@ func TestChartOnARealAPIServer(t *testing.T) {
 			pod, _, _ := unstructured.NestedMap(r.objects(t, "Deployment")[0].Object, "spec", "template")
 			must(t, unstructured.SetNestedField(pod, "pod", "metadata", "name"))
 			edit(pod)
-			body, err := json.Marshal(pod)
-			must(t, err)
-			_, err = cluster.Try(t, http.MethodPost, "/api/v1/namespaces/"+home+"/pods?dryRun=All&fieldValidation=Strict", string(body))
+			_, err := cluster.Try(t, http.MethodPost, "/api/v1/namespaces/"+home+"/pods?dryRun=All&fieldValidation=Strict", asJSON(t, pod))
 			return err
 		}
 		must(t, admit(shipped.release, func(map[string]any) {}))
@@ -43,12 +44,26 @@ func TestChartOnARealAPIServer(t *testing.T) {
 		}
 	})
 
+	t.Run("the plain manifest applies", func(t *testing.T) {
+		for _, namespace := range []string{"grantd", "apps"} {
+			cluster.Do(t, http.MethodPost, "/api/v1/namespaces", "{metadata: {name: "+namespace+", labels: {pod-security.kubernetes.io/warn: restricted}}}")
+		}
+		_, err := cluster.Kubectl(t, "", "apply", "--warnings-as-errors", "-f", plainManifest)
+		must(t, err)
+	})
+
 	t.Run("its Role is enough", func(t *testing.T) {
 		if out, err := shipped.grantd(t, "doctor"); err != nil {
 			t.Errorf("doctor: %v\n%s", err, out)
 		}
 		must(t, shipped.deliverRotateAndRemove(t))
 	})
+
+	t.Run("a deleted Secret returns and the old password lives on", func(t *testing.T) { deletedSecret(t, install(t, cluster, home)) })
+	t.Run("Secrets that cannot be read change nothing", func(t *testing.T) { unreadableSecrets(t, install(t, cluster, home)) })
+	t.Run("what belongs to others is left alone", func(t *testing.T) { othersSecretsAndLabels(t, install(t, cluster, home)) })
+	t.Run("users that derive one Secret are an error", func(t *testing.T) { clashingSecrets(t, install(t, cluster, home)) })
+	t.Run("a pass makes few calls", func(t *testing.T) { callsPerPass(t, install(t, cluster, home), audit) })
 
 	rules, _, _ := unstructured.NestedSlice(shipped.release.objects(t, "Role")[0].Object, "rules")
 	rule, ok := rules[0].(map[string]any)
@@ -59,16 +74,10 @@ func TestChartOnARealAPIServer(t *testing.T) {
 	for i, verb := range verbs {
 		t.Run("its Role needs "+verb, func(t *testing.T) {
 			lacking := install(t, cluster, home)
-			rest, _ := json.Marshal(slices.Delete(slices.Clone(verbs), i, i+1))
-			cluster.Do(t, http.MethodPatch,
-				"/apis/rbac.authorization.k8s.io/v1/namespaces/"+lacking.apps+"/roles/"+lacking.release.objects(t, "Role")[0].GetName(),
-				fmt.Sprintf(`{"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": %s}]}`, rest))
-			testenv.Eventually(t, func() error {
-				if out, err := lacking.grantd(t, "doctor"); err == nil || strings.Count(out, "may not") != 1 || !strings.Contains(out, "may not "+verb) {
-					return fmt.Errorf("doctor does not name just this verb: %s", out)
-				}
-				return nil
-			})
+			lacking.allow(t, slices.Delete(slices.Clone(verbs), i, i+1)...)
+			if out, err := lacking.grantd(t, "doctor"); err == nil || strings.Count(out, "may not") != 1 || !strings.Contains(out, "may not "+verb) {
+				t.Errorf("doctor does not name just this verb: %s", out)
+			}
 			if err := lacking.deliverRotateAndRemove(t); err == nil || !strings.Contains(err.Error(), "forbidden") {
 				t.Errorf("want a refusal by the API server, got %v", err)
 			}
@@ -82,6 +91,7 @@ type installation struct {
 	cluster             *kube.Cluster
 	release             release
 	name, apps, tenants string
+	account             string
 	env                 []string
 }
 
@@ -98,8 +108,11 @@ config:
   stores: {pg: {url: "postgres://grantd@%s", passwordEnv: PG_PASSWORD}}
   credentials: {kubernetes: {namespaces: [%s]}}
 `, in.name, filepath.Join(dir, "state"), in.tenants, server.Address(), in.apps)))
-	_, err := cluster.Kubectl(t, string(in.release), "create", "--validate=strict", "-f", "-")
-	must(t, err)
+	for _, object := range in.release.objects(t, "") {
+		cluster.Do(t, http.MethodPost, collectionOf(object)+"?fieldValidation=Strict", asJSON(t, object))
+	}
+	in.account = "system:serviceaccount:" + home + ":" + in.name
+	in.awaitVerbs(t, sink.Verbs())
 	in.env = []string{
 		"GRANTD_CONFIG=" + writeFile(t, dir, "grantd.yaml", in.release.configFile(t)),
 		"KUBECONFIG=" + cluster.Kubeconfig(t, cluster.ServiceAccountToken(t, home, in.name)),
@@ -107,6 +120,45 @@ config:
 	}
 	in.declare(t, "app", "web")
 	return in
+}
+
+func collectionOf(object *unstructured.Unstructured) string {
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	root := "/apis/"
+	if resource.Group == "" {
+		root = "/api/"
+	}
+	return root + object.GetAPIVersion() + "/namespaces/" + object.GetNamespace() + "/" + resource.Resource
+}
+
+func asJSON[T any](t *testing.T, value T) string {
+	t.Helper()
+	encoded, err := json.Marshal(value)
+	must(t, err)
+	return string(encoded)
+}
+
+// allow sets the verbs of the release's Role, and waits until the API server holds to them.
+func (in *installation) allow(t *testing.T, verbs ...string) {
+	t.Helper()
+	role := in.release.objects(t, "Role")[0].GetName()
+	in.cluster.Do(t, http.MethodPatch, "/apis/rbac.authorization.k8s.io/v1/namespaces/"+in.apps+"/roles/"+role,
+		fmt.Sprintf(`{"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": %s}]}`, asJSON(t, verbs)))
+	in.awaitVerbs(t, verbs)
+}
+
+func (in *installation) awaitVerbs(t *testing.T, verbs []string) {
+	t.Helper()
+	for _, verb := range sink.Verbs() {
+		testenv.Eventually(t, func() error {
+			answer := in.cluster.Do(t, http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+				fmt.Sprintf("{spec: {user: %q, resourceAttributes: {namespace: %s, resource: secrets, verb: %s}}}", in.account, in.apps, verb))
+			if strings.Contains(string(answer), `"allowed":true`) != slices.Contains(verbs, verb) {
+				return fmt.Errorf("%s: %s", verb, answer)
+			}
+			return nil
+		})
+	}
 }
 
 func (in *installation) declare(t *testing.T, users ...string) {
@@ -139,11 +191,21 @@ func (in *installation) login(t *testing.T, args ...string) (url string, err err
 	if _, err := in.grantd(t, args...); err != nil {
 		return "", err
 	}
-	secret, err := in.cluster.Secret(t, in.apps, in.name+"-app")
-	must(t, err)
-	url = string(secret.Data["DATABASE_URL"])
-	tool(t, "psql", url, "-c", "SELECT 1")
+	url = string(in.secret(t, "app").Data["DATABASE_URL"])
+	logIn(t, url)
 	return url, nil
+}
+
+func (in *installation) secret(t *testing.T, user string) kube.Secret {
+	t.Helper()
+	secret, err := in.cluster.Secret(t, in.apps, in.name+"-"+user)
+	must(t, err)
+	return secret
+}
+
+func logIn(t *testing.T, url string) {
+	t.Helper()
+	tool(t, "psql", url, "-c", "SELECT 1")
 }
 
 // deliverRotateAndRemove returns grantd's own failure. Any other fault fails the test.

@@ -21,11 +21,9 @@ const tokenTimeout = 30 * time.Second
 
 // Environment is where the SDKs find grantd's own identity.
 type Environment struct {
-	Getenv func(name string) string
-	// PrivateAuthority, if set, carries every request to Entra ID, and Microsoft is not asked
-	// whether it knows that authority.
-	PrivateAuthority *http.Client
-	LoadAWS          func(ctx context.Context, region string) (aws.Config, error)
+	Getenv      func(name string) string
+	EntraClient *http.Client // nil for the SDK's own
+	LoadAWS     func(ctx context.Context, region string) (aws.Config, error)
 }
 
 // New returns the store's source of tokens, or nil if it has no cloud login. It does no I/O.

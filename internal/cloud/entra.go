@@ -93,8 +93,10 @@ func chooseMethod(store config.Entra, getenv func(string) string) method {
 func (e *entra) newCredential() (azcore.TokenCredential, error) {
 	var options azcore.ClientOptions
 	options.Cloud.ActiveDirectoryAuthorityHost = e.env.Getenv("AZURE_AUTHORITY_HOST")
-	if e.env.PrivateAuthority != nil {
-		options.Transport = e.env.PrivateAuthority
+	// An authority that the operator named needs no word from the public cloud, which may be out of reach.
+	named := options.Cloud.ActiveDirectoryAuthorityHost != ""
+	if e.env.EntraClient != nil {
+		options.Transport = e.env.EntraClient
 	}
 	switch chooseMethod(e.store.Entra, e.env.Getenv) {
 	case workloadIdentity:
@@ -103,7 +105,7 @@ func (e *entra) newCredential() (azcore.TokenCredential, error) {
 			ClientID:                 e.clientID(),
 			TenantID:                 cmp.Or(e.store.Entra.TenantID, e.env.Getenv("AZURE_TENANT_ID")),
 			TokenFilePath:            e.env.Getenv("AZURE_FEDERATED_TOKEN_FILE"),
-			DisableInstanceDiscovery: e.env.PrivateAuthority != nil,
+			DisableInstanceDiscovery: named,
 		})
 	case managedIdentity:
 		return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{
@@ -112,8 +114,9 @@ func (e *entra) newCredential() (azcore.TokenCredential, error) {
 		})
 	default:
 		return azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{
-			ClientOptions: options,
-			TenantID:      e.store.Entra.TenantID,
+			ClientOptions:            options,
+			TenantID:                 e.store.Entra.TenantID,
+			DisableInstanceDiscovery: named,
 		})
 	}
 }

@@ -6,6 +6,7 @@ package cloudtest
 import (
 	"context"
 	"crypto/rand"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
@@ -34,10 +35,11 @@ const (
 
 // Authority issues tokens until the test ends. Its methods may run at once.
 type Authority struct {
-	url       string
-	client    *http.Client
-	tokenFile string
-	assertion string
+	url         string
+	certificate []byte
+	client      *http.Client
+	tokenFile   string
+	assertion   string
 
 	mu        sync.Mutex
 	signature string // of every Entra token, until Expire
@@ -70,7 +72,7 @@ func Start(t testing.TB) *Authority {
 	mux.HandleFunc("POST /{$}", a.serveAssumeRole)
 	server := httptest.NewTLSServer(mux)
 	t.Cleanup(server.Close)
-	a.url, a.client = server.URL, server.Client()
+	a.url, a.client, a.certificate = server.URL, server.Client(), server.Certificate().Raw
 	transport, ok := a.client.Transport.(*http.Transport)
 	if !ok {
 		t.Fatal("the test server's transport cannot be confined")
@@ -86,18 +88,46 @@ func Start(t testing.TB) *Authority {
 	return a
 }
 
-// Source is cloud.New against this authority, for drivers.Options.Token. An aws-iam store needs
-// AWS.Region.
-func (a *Authority) Source(store config.Store) drivers.TokenSource {
-	variables := map[string]string{
+func (a *Authority) azureVariables() map[string]string {
+	return map[string]string{
 		"AZURE_AUTHORITY_HOST":       a.url,
 		"AZURE_FEDERATED_TOKEN_FILE": a.tokenFile,
 		"AZURE_CLIENT_ID":            ClientID,
 		"AZURE_TENANT_ID":            TenantID,
 	}
+}
+
+// Environ is the environment of a grantd process that gets its tokens here. The process must have
+// no other cloud settings. A request for any other host meets a proxy that fails the test.
+func (a *Authority) Environ(t testing.TB) []string {
+	t.Helper()
+	tripwire := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("a cloud SDK tried to reach %s", r.Host)
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	t.Cleanup(tripwire.Close)
+	caFile := filepath.Join(t.TempDir(), "authority.pem")
+	if err := os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.certificate}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	env := []string{
+		"HTTP_PROXY=" + tripwire.URL, "HTTPS_PROXY=" + tripwire.URL, "SSL_CERT_FILE=" + caFile,
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_ENDPOINT_URL=" + a.url, "AWS_ACCESS_KEY_ID=" + userKeyID, "AWS_SECRET_ACCESS_KEY=" + a.key(userKeyID).secret,
+	}
+	for name, value := range a.azureVariables() {
+		env = append(env, name+"="+value)
+	}
+	return env
+}
+
+// Source is cloud.New against this authority, for drivers.Options.Token. An aws-iam store needs
+// AWS.Region.
+func (a *Authority) Source(store config.Store) drivers.TokenSource {
+	variables := a.azureVariables()
 	source := cloud.Environment{
-		Getenv:           func(name string) string { return variables[name] },
-		PrivateAuthority: a.client,
+		Getenv:      func(name string) string { return variables[name] },
+		EntraClient: a.client,
 		LoadAWS: func(_ context.Context, region string) (aws.Config, error) {
 			return aws.Config{
 				Region:       region,
