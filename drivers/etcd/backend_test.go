@@ -24,6 +24,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	drivertest.Run(t, tenant.Etcd, func(s *testenv.Server) drivertest.Backend { return backend{s} })
 }
 

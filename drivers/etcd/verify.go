@@ -12,8 +12,6 @@ import (
 	"github.com/grantd/grantd/internal/check"
 )
 
-const repair = "grantd sync (or grantd apply)"
-
 // Verify implements drivers.Auditor.
 func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Finding {
 	login, prefix := trial.Login, trial.Target.Container.Prefix
@@ -96,13 +94,13 @@ func (v *verifier) judge(allowed bool, what string, err error) {
 	case err != nil && !refused:
 		finding = check.Fail(fmt.Sprintf("could not try to %s: %v", what, err), "")
 	case allowed && refused:
-		finding = check.Fail(fmt.Sprintf("cannot %s, but should", what), repair)
+		finding = check.Fail(fmt.Sprintf("cannot %s, but should", what), "")
 	case allowed:
 		finding = check.Pass("can " + what)
 	case refused:
 		finding = check.Pass("cannot " + what)
 	default:
-		finding = check.Fail(fmt.Sprintf("can %s, but should not", what), repair)
+		finding = check.Fail(fmt.Sprintf("can %s, but should not", what), "")
 	}
 	v.findings = append(v.findings, finding)
 }

@@ -59,28 +59,74 @@ type reachGraph struct {
 
 // follow visits an account and each role that it could activate.
 func (g *reachGraph) follow(login *account) {
-	holders := append([]accountID{login.accountID}, g.common...)
-	for i := 0; i < len(holders); i++ {
-		for _, role := range g.roles[holders[i]] {
-			if !slices.Contains(holders, role) {
-				holders = append(holders, role)
+	roles := slices.Concat(g.common, g.roles[login.accountID])
+	rows := g.grantsFor(login.accountID, true)
+	for _, role := range roles {
+		for _, row := range g.grantsWith(login.accountID, role) {
+			if !slices.Contains(rows, row) {
+				rows = append(rows, row)
 			}
 		}
-		holder := holders[i]
+	}
+	for _, holder := range append([]accountID{login.accountID}, g.closure(roles...)...) {
 		if a := g.account(holder); a != nil {
 			g.add(login, holder, right{databaseObject(g.database), a.globalOn(g.database)}, "global grant")
 		}
-		for _, row := range g.grantsFor(holder, i == 0) {
-			how := "direct grant"
-			if g.isWildcard(row) {
-				how = "wildcard grant on " + row.object.Detail
-			}
-			if row.object.Type == fact.Database {
-				row.object = databaseObject(g.database)
-			}
-			g.add(login, row.holder, row.right, how)
+	}
+	for _, row := range rows {
+		how := "direct grant"
+		if g.isWildcard(row) {
+			how = "wildcard grant on " + row.object.Detail
+		}
+		if row.object.Type == fact.Database {
+			row.object = databaseObject(g.database)
+		}
+		g.add(login, row.holder, row.right, how)
+	}
+}
+
+// closure returns these roles and all that they hold in turn, each once.
+func (g *reachGraph) closure(roles ...accountID) []accountID {
+	var all []accountID
+	for todo := slices.Clone(roles); len(todo) > 0; todo = todo[1:] {
+		if !slices.Contains(all, todo[0]) {
+			all, todo = append(all, todo[0]), append(todo, g.roles[todo[0]]...)
 		}
 	}
+	return all
+}
+
+// grantsWith returns the rows that apply while a login has one role active. MySQL then pools the
+// login's rows with its roles', and heeds one pattern alone: the database's bare name if that has
+// no special character, or else the first in byte order. Early releases of 8.0 heeded all.
+func (g *reachGraph) grantsWith(login, role accountID) []grant {
+	var rows []grant
+	holders := g.closure(role)
+	if g.mariaDB {
+		for _, holder := range holders {
+			rows = append(rows, g.grantsFor(holder, false)...)
+		}
+		return rows
+	}
+	var patterns []string
+	for _, holder := range append(holders, login) {
+		for _, row := range g.byUser[holder.user] {
+			if row.holder == holder {
+				rows = append(rows, row)
+			}
+			if row.holder == holder && row.object.Type == fact.Database {
+				patterns = append(patterns, row.object.Detail)
+			}
+		}
+	}
+	if len(patterns) == 0 || !g.atLeast(8, 4) {
+		return rows
+	}
+	heeded := slices.Min(patterns)
+	if slices.Contains(patterns, g.database) && !strings.ContainsAny(g.database, "_%") {
+		heeded = g.database
+	}
+	return slices.DeleteFunc(rows, func(row grant) bool { return row.object.Type == fact.Database && row.object.Detail != heeded })
 }
 
 // grantsFor returns the rows that the server applies. A role has its own. A login has all that bear

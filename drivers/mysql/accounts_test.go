@@ -51,6 +51,19 @@ func TestAnAccountLimitedToOneHostIsNeverMadeForAll(t *testing.T) {
 	})
 }
 
+func TestALoginLimitedToANetworkIsNarrowedAndMoved(t *testing.T) {
+	onEach(t, func(_ *testing.T, s *scene) {
+		s.staffed("- {name: app, access: readwrite, hosts: [127.0.0.0/8]}")
+		open := s.as("app").allowed("DELETE FROM items")
+		s.apply(staff + "- {name: app, access: readonly, hosts: [127.0.0.0/8]}")
+		open.ended()
+		s.as("app").refused("DELETE FROM items")
+
+		s.apply(staff + "- {name: app, access: readonly, hosts: [10.0.0.0/255.0.0.0]}")
+		s.expectHosts("app", "10.0.0.0/255.0.0.0")
+	})
+}
+
 func TestChangingHostsFailsNoLogin(t *testing.T) {
 	onEach(t, func(t *testing.T, s *scene) {
 		s.staffed("- {name: app, access: readonly}")
@@ -115,14 +128,17 @@ func TestANamesakeOnAnotherHostIsAStranger(t *testing.T) {
 		s.staffed("")
 		s.byHand("CREATE USER $t_reader@'127.0.0.1' IDENTIFIED BY 'theirs'", "GRANT INSERT ON $db.items TO $t_reader@'127.0.0.1'")
 		stranger := s.open(s.dsn("$t_reader", "theirs"))
+		insert := s.expand("INSERT INTO $db.items (id) VALUES (2)")
+		stranger.allowed(insert)
 		s.Converge()
+		stranger.refused(insert)
 		s.expectNote(s.acme.Login("reader"), "127.0.0.1", "not grantd's")
 
 		s.apply("users: [{name: owner, access: owner}]")
 		s.Advance(drivertest.Grace)
 		s.Converge()
 		s.expectHosts("reader", "127.0.0.1")
-		stranger.allowed(s.expand("INSERT INTO $db.items (id) VALUES (2)"))
+		stranger.allowed("DO 1")
 	})
 }
 

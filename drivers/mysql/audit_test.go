@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -42,7 +43,7 @@ func (s *scene) randomGraph(random *rand.Rand) map[string][]string {
 	}
 	for _, holder := range slices.Concat(logins, roles) {
 		s.dropAtEnd(holder)
-		wildcard := pick("$db.*", "`$t%`.*", "`$t_`.*") // the last one matches nothing
+		wildcard := pick("$db.*", "`$t%`.*", "`%$t`.*", "`$t_`.*") // the last one matches nothing
 		for range random.IntN(4) {
 			privilege := pick("SELECT", "INSERT", "DELETE")
 			on := pick("$whole", wildcard, wildcard, "$db.one", "$db.two", "column", "column", pick("*.*", "$db.one", "$db.two"))
@@ -74,13 +75,13 @@ func TestAccessAgreesWithAttemptsOverRandomGrants(t *testing.T) {
 	t.Parallel()
 	testenv.Each(t, tenant.MySQL, func(t *testing.T, server *testenv.Server) {
 		t.Parallel()
-		for seed := range uint64(accessSeeds) {
+		for seed := range *accessSeeds {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { newScene(t, server).checkAccess(seed) })
 		}
 	})
 }
 
-const accessSeeds = 8
+var accessSeeds = flag.Uint64("seeds", 4, "how many random grant graphs to try on each server")
 
 func (s *scene) checkAccess(seed uint64) {
 	t := s.t

@@ -152,7 +152,7 @@ WITH accounts AS (
 	SELECT GRANTEE, '', CONCAT_WS(' ', PRIVILEGE_TYPE, IS_GRANTABLE) FROM information_schema.USER_PRIVILEGES WHERE PRIVILEGE_TYPE <> 'USAGE' OR IS_GRANTABLE = 'YES'
 	UNION ALL SELECT GRANTEE, TABLE_SCHEMA, CONCAT_WS(' ', PRIVILEGE_TYPE, IS_GRANTABLE) FROM information_schema.SCHEMA_PRIVILEGES
 	UNION ALL SELECT GRANTEE, REPLACE(TABLE_SCHEMA, '_', '\\_'), CONCAT_WS(' ', PRIVILEGE_TYPE, IS_GRANTABLE, TABLE_NAME) FROM information_schema.TABLE_PRIVILEGES
-	UNION ALL SELECT GRANTEE, REPLACE(TABLE_SCHEMA, '_', '\\_'), CONCAT_WS(' ', PRIVILEGE_TYPE, TABLE_NAME, COLUMN_NAME) FROM information_schema.COLUMN_PRIVILEGES
+	UNION ALL SELECT GRANTEE, REPLACE(TABLE_SCHEMA, '_', '\\_'), CONCAT_WS(' ', PRIVILEGE_TYPE, IS_GRANTABLE, TABLE_NAME, COLUMN_NAME) FROM information_schema.COLUMN_PRIVILEGES
 )
 SELECT CONCAT_WS(' ', a.User, a.Host, IF(g.db = '', 'server', s.SCHEMA_NAME), g.words)
 FROM accounts a
@@ -174,7 +174,11 @@ func (b backend) Rights(t testing.TB, logins []string, containers []tenant.Conta
 	for _, c := range containers {
 		databases = append(databases, c.Database)
 	}
-	return b.strings(t, fmt.Sprintf(rightsQuery, open, roles), strings.Join(logins, ","), strings.Join(databases, ","))
+	all := b.strings(t, fmt.Sprintf(rightsQuery, open, roles), strings.Join(logins, ","), strings.Join(databases, ","))
+	// A right on a table is no further right beside the same one on its database.
+	return slices.DeleteFunc(slices.Clone(all), func(right string) bool {
+		return slices.ContainsFunc(all, func(wider string) bool { return strings.HasPrefix(right, wider+" ") })
+	})
 }
 
 func (backend) Dial(ctx context.Context, c credential.Credential) (drivertest.Client, error) {
@@ -191,6 +195,10 @@ func dial(ctx context.Context, dsn string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return dialWith(ctx, settings)
+}
+
+func dialWith(ctx context.Context, settings *gomysql.Config) (*client, error) {
 	settings.Logger = &gomysql.NopLogger{}
 	connector, err := gomysql.NewConnector(settings)
 	if err != nil {

@@ -29,8 +29,9 @@ type catalog struct {
 	powerful  []*account            // those with global privileges that reach into databases
 
 	grantsOf  map[accountID][]grant
-	grantsIn  map[string][]grant // by the one database that they reach
-	wildcards []grant            // on a pattern that may reach several
+	grantsIn  map[string][]grant    // by the one database that they reach
+	wildcards []grant               // on a pattern that may reach several
+	garbled   map[accountID][]grant // on routines, and not yet known to be in force
 
 	roles, members   map[accountID][]accountID
 	proxies, proxied map[accountID][]accountID // whom an account may act as, and who may act as it
@@ -48,7 +49,7 @@ func (s *session) readCatalog(ctx context.Context, scope scope) (*catalog, error
 	c := &catalog{
 		server:    &server{flavour: s.flavour},
 		databases: map[string]bool{}, accounts: map[string][]*account{}, connections: map[string][]connection{},
-		grantsOf: map[accountID][]grant{}, grantsIn: map[string][]grant{},
+		grantsOf: map[accountID][]grant{}, grantsIn: map[string][]grant{}, garbled: map[accountID][]grant{},
 		roles: map[accountID][]accountID{}, members: map[accountID][]accountID{},
 		proxies: map[accountID][]accountID{}, proxied: map[accountID][]accountID{},
 	}
@@ -67,6 +68,9 @@ func (s *session) readCatalog(ctx context.Context, scope scope) (*catalog, error
 	err := s.read(ctx, s.pool, queries...)
 	if err == nil && !scope.everything && c.needsEveryDatabase(scope) {
 		err = s.read(ctx, s.pool, c.databaseQuery("TRUE"))
+	}
+	if err == nil {
+		err = s.addGarbled(ctx, c)
 	}
 	if denied(err) {
 		return nil, s.lastSeen.Load().lacks(privSelect.sql(), "to read the grant tables")
@@ -164,14 +168,18 @@ func (c *catalog) grantQueries(scope scope) []query {
 	}
 
 	// objectGrants reads a table whose first column after the database's is a set of privileges.
-	objectGrants := func(columns, table string, object func(row []string) fact.Object) query {
-		return query{fmt.Sprintf("SELECT User, Host, Db, %s FROM mysql.%s WHERE %s", columns, table, inObjects), func(row []string) error {
+	objectGrants := func(columns, table, condition string, object func(row []string) fact.Object) query {
+		return query{fmt.Sprintf("SELECT User, Host, Db, %s FROM mysql.%s WHERE %s", columns, table, condition), func(row []string) error {
 			g := grant{accountID{row[0], row[1]}, right{object(row[4:]), privilegesNamed(strings.Split(row[3], ","))}}
-			g.object.Database = row[2]
-			c.add(g, true)
+			if g.object.Database = row[2]; g.object.Type == fact.Table {
+				c.add(g, true)
+			} else {
+				c.addRoutineGrant(g)
+			}
 			return nil
 		}}
 	}
+	onRoutines := inObjects + " OR " + oneOf("User", garble(scope.logins)) + " OR " + oneOf("Db", garble(scope.databases))
 	flags := c.known() & (databasePrivileges | privGrantOption)
 	return []query{
 		{"SELECT User, Host, Db, " + flags.flagColumns() + " FROM mysql.db WHERE " + onDatabases, func(row []string) error {
@@ -182,13 +190,13 @@ func (c *catalog) grantQueries(scope scope) []query {
 			c.add(grant{accountID{row[0], row[1]}, right{fact.Object{Type: fact.Database, Database: name, Detail: row[2]}, flags.fromFlags(row[3])}}, exact)
 			return nil
 		}},
-		objectGrants("Table_priv, Table_name", "tables_priv", func(row []string) fact.Object {
+		objectGrants("Table_priv, Table_name", "tables_priv", inObjects, func(row []string) fact.Object {
 			return fact.Object{Type: fact.Table, Name: row[0]}
 		}),
-		objectGrants("Column_priv, Table_name, Column_name", "columns_priv", func(row []string) fact.Object {
+		objectGrants("Column_priv, Table_name, Column_name", "columns_priv", inObjects, func(row []string) fact.Object {
 			return fact.Object{Type: fact.Table, Name: row[0], Column: row[1]}
 		}),
-		objectGrants("Proc_priv, Routine_name, Routine_type", "procs_priv", func(row []string) fact.Object {
+		objectGrants("Proc_priv, Routine_name, Routine_type", "procs_priv", onRoutines, func(row []string) fact.Object {
 			return fact.Object{Type: fact.ObjectType(strings.ToLower(row[1])), Name: row[0]}
 		}),
 	}

@@ -29,17 +29,18 @@ func TestAReadersDumpRestoresIntoANewTenant(t *testing.T) {
 		twin := s.Tenant("twin")
 		twin.Declare(staff)
 		s.staffed("")
-		s.client("mysql", twin, "owner", s.client("mysqldump", s.acme, "reader", nil))
+		var flags []string
+		if !s.mariaDB() {
+			flags = []string{"--set-gtid-purged=OFF"} // or the dump would set the server's variables
+		}
+		s.client("mysql", twin, "owner", s.client("mysqldump", s.acme, "reader", nil, flags...))
 		if rows := s.Count(t, twin.Container, "items"); rows != 1 {
 			t.Errorf("the copy has %d rows", rows)
 		}
 
 		// A view names its definer, which only a superuser could keep. The manual has this recipe.
 		s.as("owner").allowed("CREATE VIEW ids AS SELECT id FROM items")
-		flags := []string{"--single-transaction", "--no-tablespaces"}
-		if !s.mariaDB() {
-			flags = append(flags, "--set-gtid-purged=OFF")
-		}
+		flags = append(flags, "--single-transaction", "--no-tablespaces")
 		dump := s.client("mysqldump", s.acme, "reader", nil, flags...)
 		s.client("mysql", twin, "owner", regexp.MustCompile(`(?m)^(/\*!50013) DEFINER=[^ ]+`).ReplaceAll(dump, []byte("$1")))
 		rows, err := twin.Dial("reader").Read(t.Context(), twin.Container, "ids")

@@ -39,9 +39,14 @@ func (s *session) sortChanges(srv *server, w *drivers.Work) (*edits, error) {
 		return nil, err
 	}
 	all, byID := &edits{}, map[accountID]*edit{}
+	_, toStored := srv.respellings(&w.Target)
 	for _, change := range w.Changes {
+		change.Fact = toStored.of(change.Fact)
 		id := subjectOf(srv, change.Fact)
 		login := loginNamed(&w.Target, id.user)
+		if login != nil && change.Kind != fact.Connection && !srv.hostsOf(login).isOurs(id.host) {
+			login = nil // a namesake
+		}
 		if !s.permits(srv, &w.Target, login, change) {
 			return nil, fault.New(fault.Denied, fmt.Errorf("refused to %s the %s fact of %s, which is not the tenant's to change", change.Op, change.Kind, id))
 		}
@@ -69,6 +74,7 @@ func (s *session) sortChanges(srv *server, w *drivers.Work) (*edits, error) {
 
 	working := map[string]bool{}
 	for _, f := range w.Live {
+		f = toStored.of(f)
 		working[f.Subject] = working[f.Subject] || f.Kind == fact.Login
 		switch e := byID[accountID{f.Subject, f.Host}]; {
 		case e == nil:
@@ -116,8 +122,6 @@ func (s *session) permits(srv *server, target *drivers.Target, login *drivers.Lo
 		return false
 	case login == nil:
 		return removal && (change.Kind == fact.Privilege && inside || change.Kind == fact.Membership && loginNamed(target, change.Name) != nil)
-	case !srv.hostsOf(login).isOurs(id.host):
-		return false
 	case change.Kind == fact.Privilege && !removal:
 		one := privilegeNamed(change.Name)
 		return one != 0 && (inside && change.Object.Detail == "" && databasePrivileges.has(one) ||
@@ -137,7 +141,7 @@ func (e *edit) add(change fact.Change) {
 	case fact.Password:
 		e.password = added
 	case fact.Attribute:
-		e.attributes = append(e.attributes, change)
+		e.attributes, e.drop = append(e.attributes, change), e.drop || change.Name == halfBuilt
 	case fact.Membership:
 		e.roles = append(e.roles, accountID{change.Name, change.Value})
 	case fact.Privilege:

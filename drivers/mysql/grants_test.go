@@ -40,6 +40,26 @@ func TestNamesStayNames(t *testing.T) {
 	})
 }
 
+func TestRoutineGrantsThatTheServerForgetsAreMadeAgainOrLetBe(t *testing.T) {
+	onEach(t, func(_ *testing.T, s *scene) {
+		const clerk = "- {name: clerk, grants: [{routine: größe, privileges: [execute]}]}"
+		s.apply(staff)
+		s.as("owner").allowed("CREATE PROCEDURE größe() DO 1")
+		s.apply(staff + clerk)
+		s.as("clerk").allowed("CALL größe")
+
+		s.byHand("FLUSH PRIVILEGES") // as a restart does
+		s.as("clerk").refused("CALL größe")
+		s.Converge()
+		s.as("clerk").allowed("CALL größe")
+
+		// The row that the owner got for creating it can no longer be revoked, and grants nothing.
+		s.apply("users: [{name: owner, access: readonly}, {name: clerk, access: readonly}]")
+		s.as("owner").refused("CALL größe")
+		s.as("clerk").refused("CALL größe")
+	})
+}
+
 func TestEveryPrivilegeListedByNameConverges(t *testing.T) {
 	onEach(t, func(_ *testing.T, s *scene) {
 		onTable := "select, insert, update, delete, create, drop, references, index, alter, create view, show view, trigger"
@@ -174,7 +194,7 @@ func TestRolesAreRevokedOrReported(t *testing.T) {
 	onEach(t, func(_ *testing.T, s *scene) {
 		s.useAdmin()
 		s.staffed("")
-		s.byHand("CREATE ROLE $t_role", "GRANT DELETE ON `$t%`.* TO $t_role", "GRANT $t_role TO $t_reader")
+		s.byHand("CREATE ROLE $t_role", "GRANT DELETE ON `%$t`.* TO $t_role", "GRANT $t_role TO $t_reader")
 		reader := s.as("reader").allowed(s.expand("SET ROLE $t_role"), "DELETE FROM items")
 		if !s.mariaDB() {
 			s.byHand("CREATE USER $t_guest", "GRANT $t_owner TO $t_guest")

@@ -81,6 +81,8 @@ func describe(o fact.Object) string {
 	switch {
 	case o.Type == fact.Server:
 		return "the server"
+	case o.Type == nominalPattern:
+		return o.String()
 	case o.Column != "":
 		return fmt.Sprintf("column %q of table %q in database %q", o.Column, o.Name, o.Database)
 	case o.Name != "":

@@ -2,9 +2,7 @@ package mysql
 
 import (
 	"fmt"
-	"slices"
 
-	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fact"
 )
 
@@ -43,7 +41,7 @@ func (t *surveyor) outsideGrant(g grant) {
 	switch {
 	case t.isEveryone(g.holder):
 		t.Outside = rights{{t.factObject(g), g.privileges}}.appendFacts(t.Outside, accountID{fact.Public, g.holder.host})
-	case t.isNamesake(g.holder):
+	case t.isOwn(g.holder):
 	case !t.session.untouchable(t.server, g.holder.user):
 		t.Outside = rights{{t.factObject(g), g.privileges}}.appendFacts(t.Outside, g.holder)
 	case t.worthNoting(g.holder):
@@ -55,7 +53,7 @@ func (t *surveyor) outsideGrant(g grant) {
 func (t *surveyor) borrowers(id accountID) {
 	for _, member := range t.members[id] {
 		switch {
-		case t.isNamesake(member):
+		case t.isOwn(member):
 		case t.mayRevokeRoles() && !t.session.untouchable(t.server, member.user):
 			t.Outside = append(t.Outside, membership(member, id))
 		case t.worthNoting(member):
@@ -69,16 +67,16 @@ func (t *surveyor) borrowers(id accountID) {
 	}
 }
 
-// isNamesake reports whether an account bears the name of one of the tenant's logins, and so has
-// been dealt with as that login's or as a stranger's.
-func (t *surveyor) isNamesake(id accountID) bool {
-	return slices.ContainsFunc(t.target.Logins, func(login drivers.Login) bool { return login.Name == id.user })
+// isOwn reports whether an account is one of the tenant's, and not just a namesake.
+func (t *surveyor) isOwn(id accountID) bool {
+	login := loginNamed(t.target, id.user)
+	return login != nil && t.hostsOf(login).isOurs(id.host)
 }
 
 // worthNoting leaves out the accounts that the operator expects to reach every tenant.
 func (t *surveyor) worthNoting(id accountID) bool {
 	expected := systemLogin(id.user) || id.user == t.admin.user || t.session.Store.KeepGrantees.Match(id.user)
-	return len(t.Notes) <= maxNotes && !expected && !t.isNamesake(id)
+	return len(t.Notes) <= maxNotes && !expected && !t.isOwn(id)
 }
 
 func (t *surveyor) noteOutsider(format string, args ...any) {

@@ -87,11 +87,16 @@ func (f flavour) hashesFor(login *drivers.Login, own []hash, others [][]hash) ([
 	if len(hashes) == 0 {
 		return []hash{noPassword(plugin)}, nil
 	}
-	if old := hashes[len(hashes)-1]; !f.mariaDB && len(hashes) > 1 && (old.plugin != plugin || old.stored == "") {
-		return nil, fault.New(fault.NoFreeSlot, fmt.Errorf(
-			"login %q has an empty password or uses %s, and MySQL cannot keep that beside a new password: use rotate --revoke", login.Name, old.plugin))
+	old, has := hashes[len(hashes)-1], "has no password"
+	switch {
+	case f.mariaDB || len(hashes) == 1 || old.plugin == plugin && old.stored != "":
+		return hashes, nil
+	case login.Revoking:
+		return hashes[:1], nil
+	case old.plugin != plugin:
+		has = "uses " + old.plugin
 	}
-	return hashes, nil
+	return nil, fault.New(fault.NoFreeSlot, fmt.Errorf("login %q %s, and MySQL cannot keep that beside a new password: use rotate --revoke", login.Name, has))
 }
 
 // pluginFor chooses the plugin for new hashes. MySQL has one for both of an account's passwords, and
@@ -123,6 +128,10 @@ func (f flavour) identified(hashes []hash, spell func(stored string) string) str
 	return intro + strings.Join(ways, " OR ")
 }
 
+// noHistory takes an account out of the server's password history, which fails a statement that
+// names an account twice. A random password has no use for it.
+const noHistory = " PASSWORD HISTORY 0 PASSWORD REUSE INTERVAL 0 DAY"
+
 // setHashes is the statement that leaves an account with exactly these hashes, however often it
 // runs. A plain RETAIN CURRENT PASSWORD would lose the old password when replayed.
 func (f flavour) setHashes(id accountID, hashes []hash, spell func(string) string) string {
@@ -131,7 +140,7 @@ func (f flavour) setHashes(id accountID, hashes []hash, spell func(string) strin
 	case f.mariaDB:
 		return fmt.Sprintf("ALTER USER %s %s", name, f.identified(hashes, spell))
 	case len(hashes) == 1:
-		return fmt.Sprintf("ALTER USER %s %s, %[1]s DISCARD OLD PASSWORD", name, f.identified(hashes, spell))
+		return fmt.Sprintf("ALTER USER %s %s, %[1]s DISCARD OLD PASSWORD"+noHistory, name, f.identified(hashes, spell))
 	}
-	return fmt.Sprintf("ALTER USER %s %s, %[1]s %[3]s RETAIN CURRENT PASSWORD", name, f.identified(hashes[1:], spell), f.identified(hashes[:1], spell))
+	return fmt.Sprintf("ALTER USER %s %s, %[1]s %[3]s RETAIN CURRENT PASSWORD"+noHistory, name, f.identified(hashes[1:], spell), f.identified(hashes[:1], spell))
 }

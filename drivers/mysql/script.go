@@ -175,6 +175,9 @@ func (sc *script) revokeFromOutsider(e *edit) {
 		return
 	}
 	s, database := e.step(), sc.target.Container.Database
-	s.eviction = &eviction{e.user, func(c connection, _ []*account) bool { return c.database == database }}
+	namesake := loginNamed(sc.target, e.user)
+	s.eviction = &eviction{e.user, func(c connection, namesakes []*account) bool {
+		return c.database == database && (namesake == nil || !c.mayBe(sc.hostsOf(namesake), namesakes))
+	}}
 	sc.addEviction(s, fmt.Sprintf("%q to database %q", e.user, database))
 }

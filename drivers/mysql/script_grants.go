@@ -13,6 +13,8 @@ func (s *server) on(o fact.Object) string {
 	switch {
 	case o.Type == fact.Server:
 		return "*.*"
+	case o.Type == nominalPattern:
+		return identifier(o.Name) + ".*"
 	case o.Detail != "":
 		return identifier(o.Detail) + ".*"
 	case o.Type == fact.Database:

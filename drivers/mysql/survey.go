@@ -99,6 +99,13 @@ func (t *surveyor) survey() {
 	if t.Err == nil && t.target.Adopting {
 		t.Err = t.checkAdoption()
 	}
+	if toTyped, _ := t.respellings(t.target); len(toTyped) > 0 {
+		for _, facts := range [][]fact.Fact{t.Want, t.Live} {
+			for i := range facts {
+				facts[i] = toTyped.of(facts[i])
+			}
+		}
+	}
 }
 
 // checkNames refuses a target that names what is not a tenant's to have, whatever record it came from.
@@ -148,6 +155,8 @@ func (t *surveyor) login(login *drivers.Login) {
 		case hosts.isDeclared(a.host):
 		case !hosts.isOurs(a.host):
 			t.stranger(login, a, !exists)
+		case isStagingHost(a.host):
+			t.Live = append(t.Live, a.attribute(halfBuilt, ""))
 		case t.isDefiner(a.accountID):
 			t.wantAccount(login, a.accountID, login.State == drivers.Open && hosts.cover(a.host))
 			t.compareAccount(login, &d, a.accountID, a)

@@ -14,8 +14,6 @@ import (
 	"github.com/grantd/grantd/internal/fact"
 )
 
-const applyMend = "grantd apply"
-
 // Verify compares a login's rows in the grant tables with its declaration, then logs in and tries.
 func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Finding {
 	login, database, srv := &trial.Login, trial.Target.Container.Database, s.lastSeen.Load()
@@ -40,7 +38,7 @@ func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Findi
 	case errors.Is(err, drivers.ErrHostRefused) || atConnectionLimit(err):
 		return append(v.findings, check.Warn("could not log in to try them: "+err.Error(), ""))
 	case err != nil:
-		return append(v.findings, check.Fail("cannot log in: "+err.Error(), applyMend))
+		return append(v.findings, check.Fail("cannot log in: "+err.Error(), ""))
 	}
 	defer v.db.Close()
 	v.conclude("logs in with its delivered credential")
@@ -74,7 +72,10 @@ type verifier struct {
 	failed   bool // since the last conclusion
 }
 
-func (v *verifier) fail(mend, format string, args ...any) {
+// fail reports what the next sweep mends.
+func (v *verifier) fail(format string, args ...any) { v.failWith("", format, args...) }
+
+func (v *verifier) failWith(mend, format string, args ...any) {
 	v.findings, v.failed = append(v.findings, check.Fail(fmt.Sprintf(format, args...), mend)), true
 }
 
@@ -89,29 +90,29 @@ func (v *verifier) conclude(message string) {
 func (v *verifier) checkGrants(id accountID) {
 	a := v.account(id)
 	if a == nil {
-		v.fail(applyMend, "account %s does not exist", id)
+		v.fail("account %s does not exist", id)
 		return
 	}
 	want, live := v.compare(v.database, &v.declared, a)
 	for _, r := range want {
 		if missing := r.privileges &^ live.on(r.object); missing != 0 {
-			v.fail(applyMend, "account %s lacks %s on %s", id, missing, describe(r.object))
+			v.fail("account %s lacks %s on %s", id, missing, describe(r.object))
 		}
 	}
 	for _, r := range live {
 		if surplus := r.privileges &^ want.on(r.object); surplus != 0 {
-			v.fail(applyMend, "account %s has %s on %s, which was not declared", id, surplus, describe(r.object))
+			v.fail("account %s has %s on %s, which was not declared", id, surplus, describe(r.object))
 		}
 	}
 	for _, p := range a.dynamic {
-		v.fail(applyMend, "account %s has %s on the server, which was not declared", id, p.name)
+		v.fail("account %s has %s on the server, which was not declared", id, p.name)
 	}
 	for _, role := range v.roles[id] {
-		v.fail(fmt.Sprintf("REVOKE %s FROM %s;", v.quote(role), v.quote(id)), "account %s has role %s, which was not declared", id, role)
+		v.failWith(fmt.Sprintf("REVOKE %s FROM %s;", v.quote(role), v.quote(id)), "account %s has role %s, which was not declared", id, role)
 	}
 	for _, g := range v.grantsIn[v.database] {
 		if surplus := g.privileges &^ v.allowedOn(v.factObject(g)); v.isEveryone(g.holder) && surplus != 0 {
-			v.fail(applyMend, "%s has %s on %s", v.whom(g.holder), surplus, describe(g.object))
+			v.fail("%s has %s on %s", v.whom(g.holder), surplus, describe(g.object))
 		}
 	}
 }
@@ -130,11 +131,11 @@ func (v *verifier) try(ctx context.Context, action, statement string, allowed bo
 	_, err := v.db.ExecContext(ctx, statement)
 	switch {
 	case err != nil && (!answered(err) || isCode(err, errSyntax, errUserLimit, errMustChangePassword)):
-		v.fail("", "could not try to %s: %v", action, err)
+		v.failWith("grantd doctor", "could not try to %s: %v", action, err)
 	case allowed && denied(err):
-		v.fail(applyMend, "cannot %s: %v", action, err)
+		v.fail("cannot %s: %v", action, err)
 	case !allowed && !denied(err):
-		v.fail("find the grant with grantd access", "can %s, which was not declared", action)
+		v.failWith("find the grant with grantd access", "can %s, which was not declared", action)
 	}
 }
 

@@ -102,15 +102,14 @@ func (c *catalog) compare(database string, d *declared, a *account) (want, live 
 		object, held := d.respell(c.factObject(g)), g.privileges
 		switch {
 		case object.Type == fact.Database && object.Detail != "" && (c.confined(g, database) || object.Database == escapePattern(database)):
-			pattern := object
-			pattern.Type = nominalPattern
-			live = live.with(pattern, held&onDatabase)
+			live = live.with(fact.Object{Type: nominalPattern, Name: object.Detail}, held&onDatabase)
 			held &^= onDatabase
-		case object.Type == fact.Table:
-			want = want.with(object, held&d.dormant.on(object))
 		case object.Type != fact.Database && object.Database == database:
-			// The server grants a routine to whoever creates it. That is no drift while it adds nothing.
+			// A grant that adds nothing to those on the database is no drift. The server gives one to a
+			// routine's creator, and a connection from before a widening depends on its table's, because
+			// it learns of privileges on its current database only at its next USE.
 			held &^= onDatabase &^ d.rights.on(object)
+			want = want.with(object, held&d.dormant.on(object))
 		}
 		live = live.with(object, held)
 	}
