@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/grantd/grantd/internal/tenant"
+	"github.com/grantd/grantd/state"
 )
 
 // docs/status-page.png is many-light-1180.png, from -tenants 10000 -screenshots DIR.
@@ -34,7 +37,9 @@ const (
 
 func TestInABrowser(t *testing.T) {
 	b := startBrowser(t)
-	few, many := serve(t, fleet(3)).URL, serve(t, fleet(*tenants)).URL
+	// Each server outlives its subtest, since the browser fetches a page's icon when it pleases.
+	site := func(update state.Update) string { return serve(t, update).URL }
+	few, many := site(fleet(3)), site(fleet(*tenants))
 	run := func(name string, test func(t *testing.T)) {
 		t.Run(name, func(t *testing.T) {
 			b.t, b.complaints = t, nil
@@ -63,15 +68,16 @@ func TestInABrowser(t *testing.T) {
 		b.open(many)
 		b.expect(names+".slice(0, 3)", "warehouse,webshop,acme")
 		b.follow(`$("[rel=next]").click()`)
-		b.expect(`[$(".pages span").innerText, `+names+".length]", fmt.Sprintf("101–200 of %d,100", *tenants))
+		b.expect(`[$(".pages span").innerText, `+names+".length]", "101–200 of "+humanize.Comma(int64(*tenants))+",100")
 		b.follow(`$("[name=q]").value = "CUSTOMER_0234_app"; $("form").requestSubmit()`)
 		b.expect(names, "customer-0234")
 		b.follow(`$(".stores a[href$=my]").click()`)
 		b.follow(`$(".tools .retired").click()`)
 		b.expect(names, "wiki")
+		b.expect(`$$(".tools nav a").map(e => e.innerText)`, "all 2,blocked 1,pending 0,ready 0,retired 1")
 	})
 
-	run("a grant on a schema or a prefix shows on what lies within it", func(t *testing.T) {
+	run("a grant on a schema or a prefix shows on what lies within it", func(*testing.T) {
 		read := []string{"read"}
 		for container, c := range map[tenant.Container]struct {
 			wide, narrow []tenant.Grant
@@ -92,17 +98,17 @@ func TestInABrowser(t *testing.T) {
 			record := update.Records[0]
 			record.Container = container
 			record.Users = []tenant.UserRecord{{Declared: tenant.User{Name: "wide", Grants: c.wide}}, {Declared: tenant.User{Name: "narrow", Grants: c.narrow}}}
-			b.open(serve(t, update).URL + "/tenant?name=acme")
+			b.open(site(update) + "/tenant?name=acme")
 			b.expect(`$$("#access tbody tr").map(r => r.cells[0].innerText + "|" + r.cells[1].innerText)`, c.want)
 		}
 	})
 
-	run("people's text stays text", func(t *testing.T) {
+	run("people's text stays text", func(*testing.T) {
 		const markup = `<img src=x>"&../`
 		update := fleet(1)
 		update.Source.Author = markup
 		update.Statuses = []tenant.Status{{Name: markup, State: tenant.StateBlocked, Message: markup + "\u202e"}}
-		b.open(serve(t, update).URL)
+		b.open(site(update))
 		b.expect(`[$$("main img").length, $("#tenants .message").innerText]`, "0,"+markup+`\u202e`)
 		b.follow(`$("#tenants a").click()`)
 		b.expect(`[$$("main img").length, $("h1").firstChild.data.trim()]`, "0,"+markup)

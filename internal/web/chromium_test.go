@@ -43,7 +43,11 @@ func startBrowser(t *testing.T) *browser {
 	theirIn, commands, inErr := os.Pipe()
 	answers, theirOut, outErr := os.Pipe()
 	must(t, errors.Join(inErr, outErr))
-	cmd.ExtraFiles, cmd.Env = []*os.File{theirIn, theirOut}, []string{"HOME=" + profile, "TMPDIR=" + profile, "PATH=" + os.Getenv("PATH")}
+	cmd.ExtraFiles = []*os.File{theirIn, theirOut}
+	cmd.Env = []string{
+		"HOME=" + profile, "TMPDIR=" + profile, "PATH=" + os.Getenv("PATH"),
+		"DBUS_SYSTEM_BUS_ADDRESS=disabled:", "DBUS_SESSION_BUS_ADDRESS=disabled:",
+	}
 	testenv.Spawn(t, cmd)
 	must(t, errors.Join(theirIn.Close(), theirOut.Close()))
 	t.Cleanup(func() { _ = errors.Join(commands.Close(), answers.Close()) })

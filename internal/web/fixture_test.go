@@ -21,14 +21,14 @@ const (
 	fingerprint = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func serve(t *testing.T, update state.Update) *httptest.Server {
+func serve(t testing.TB, update state.Update) *httptest.Server {
 	t.Helper()
 	journal, _, err := state.Create(t.Context(), t.TempDir())
 	must(t, err)
@@ -68,7 +68,9 @@ func fleet(count int) state.Update {
 		if i < len(special) {
 			status = special[i]
 		}
-		status.Users = []tenant.UserStatus{{Name: "app", Login: tenant.Derive(status.Name, "app"), Auth: tenant.Password, DeliveredAt: now}}
+		for _, user := range []string{"app", "migrator", "reports"} {
+			status.Users = append(status.Users, tenant.UserStatus{Name: user, Login: tenant.Derive(status.Name, user), Auth: tenant.Password, DeliveredAt: now})
+		}
 		if status.State != tenant.StateRetired {
 			status.Users[0].RenewsAt = now.Add(time.Duration(2+i*7%22) * time.Hour)
 		}

@@ -20,20 +20,21 @@ const pageSize = 100
 type overview struct {
 	*report.Status
 	Attention int // tenants whose state is troubled
-	States    []stateCount
+	States    []barPart
 	StoreList []storeRow
 
 	Filter         filter
+	Found          int                  // by the search and the store, in any state
+	FoundIn        map[tenant.State]int // the same, by state
 	Rows           []tenantRow
 	Matches        int
 	First, Last    int
 	Previous, Next string // links; empty at either end
 }
 
-type stateCount struct {
+type barPart struct {
 	State        tenant.State
-	Count        int
-	Start, Width float64 // of its part of the bar, in percent
+	Start, Width float64 // in percent
 }
 
 type storeRow struct {
@@ -75,9 +76,9 @@ func (f filter) link(page int) string {
 	return "./?" + values.Encode()
 }
 
-// matches takes the query's words in lower case, and wants each of them somewhere.
-func (f filter) matches(t *tenant.Status, words []string) bool {
-	if f.State != "" && t.State != f.State || f.Store != "" && t.Store != f.Store {
+// finds takes the query's words in lower case, and wants each of them somewhere. It ignores the state.
+func (f filter) finds(t *tenant.Status, words []string) bool {
+	if f.Store != "" && t.Store != f.Store {
 		return false
 	}
 	if len(words) == 0 {
@@ -100,8 +101,8 @@ func (s Site) overview(r *http.Request) (string, overview, error) {
 	o := overview{Status: status, Filter: filter{Query: query.Get("q"), State: tenant.State(query.Get("state")), Store: query.Get("store")}}
 	o.countStates()
 	o.countStores()
-	number, _ := strconv.Atoi(query.Get("page"))
-	o.list(number)
+	page, _ := strconv.Atoi(query.Get("page"))
+	o.list(page)
 	return "Tenants", o, nil
 }
 
@@ -114,7 +115,7 @@ func (o *overview) countStates() {
 			continue
 		}
 		width := sliver + (100-sliver*float64(len(counts)))*float64(counts[s])/float64(len(o.Tenants))
-		o.States = append(o.States, stateCount{State: s, Count: counts[s], Start: start, Width: width})
+		o.States = append(o.States, barPart{State: s, Start: start, Width: width})
 		if start += width; s.Troubled() {
 			o.Attention += counts[s]
 		}
@@ -132,25 +133,31 @@ func (o *overview) countStores() {
 }
 
 // list fills in one page of the matching tenants, problems first.
-func (o *overview) list(number int) {
+func (o *overview) list(page int) {
 	var matches []*tenant.Status
 	words := strings.Fields(strings.ToLower(o.Filter.Query))
+	o.FoundIn = map[tenant.State]int{}
 	for i := range o.Tenants {
-		if o.Filter.matches(&o.Tenants[i], words) {
-			matches = append(matches, &o.Tenants[i])
+		t := &o.Tenants[i]
+		if !o.Filter.finds(t, words) {
+			continue
+		}
+		o.Found++
+		if o.FoundIn[t.State]++; o.Filter.State == "" || t.State == o.Filter.State {
+			matches = append(matches, t)
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b *tenant.Status) int { return cmp.Compare(report.Urgency(a.State), report.Urgency(b.State)) })
 	pages := (len(matches) + pageSize - 1) / pageSize
-	number = max(1, min(number, pages))
-	o.Matches, o.First, o.Last = len(matches), (number-1)*pageSize+1, min(number*pageSize, len(matches))
+	page = max(1, min(page, pages))
+	o.Matches, o.First, o.Last = len(matches), (page-1)*pageSize+1, min(page*pageSize, len(matches))
 	for _, t := range matches[o.First-1 : o.Last] {
 		o.Rows = append(o.Rows, tenantRow{t})
 	}
-	if number > 1 {
-		o.Previous = o.Filter.link(number - 1)
+	if page > 1 {
+		o.Previous = o.Filter.link(page - 1)
 	}
-	if number < pages {
-		o.Next = o.Filter.link(number + 1)
+	if page < pages {
+		o.Next = o.Filter.link(page + 1)
 	}
 }

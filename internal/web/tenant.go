@@ -46,4 +46,3 @@ func (s Site) tenant(r *http.Request) (string, tenantPage, error) {
 	}
 	return name, p, nil
 }
-

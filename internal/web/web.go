@@ -12,8 +12,11 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/report"
@@ -82,9 +85,12 @@ func render[T any](s Site, file string, read func(*http.Request) (title string, 
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"relative": func(at time.Time) string { return report.Relative(at, time.Now()) },
 		"short":    text.ShortRevision,
-		"count":    text.Count,
-		"lines":    lines,
-		"show":     text.Printable, // a name could otherwise reorder the text around it
+		"number":   number,
+		"count": func(n int, thing string) string {
+			return strings.Replace(text.Count(n, thing), strconv.Itoa(n), number(n), 1)
+		},
+		"lines": lines,
+		"show":  text.Printable, // a name could otherwise reorder the text around it
 	}).ParseFS(assets, "templates/layout.html", "templates/"+file))
 	return func(w http.ResponseWriter, r *http.Request) {
 		title, body, err := read(r)
@@ -106,6 +112,8 @@ func render[T any](s Site, file string, read func(*http.Request) (title string, 
 		}
 	}
 }
+
+func number(n int) string { return humanize.Comma(int64(n)) }
 
 // lines is text.Printable for a message, whose own line breaks stay.
 func lines(message string) string {

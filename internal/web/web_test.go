@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,7 +12,7 @@ import (
 	"github.com/grantd/grantd/state"
 )
 
-func request(t *testing.T, server *httptest.Server, method, path, host string) (status int, body string) {
+func request(t testing.TB, server *httptest.Server, method, path, host string) (status int, body string) {
 	t.Helper()
 	r, err := http.NewRequestWithContext(t.Context(), method, server.URL+path, http.NoBody)
 	must(t, err)
@@ -71,6 +72,21 @@ func TestHeadlineSaysWhatNeedsAttention(t *testing.T) {
 			if _, body := request(t, server, http.MethodGet, path, ""); !strings.Contains(body, "<h1>"+want+"</h1>") {
 				t.Errorf("%s: want %q in %s", path, want, body)
 			}
+		}
+	}
+}
+
+func BenchmarkPages(b *testing.B) {
+	for _, count := range []int{10, 10_000} {
+		server := serve(b, fleet(count))
+		for name, path := range map[string]string{"overview": "/", "search": "/?q=0007_app", "tenant": "/tenant?name=acme"} {
+			b.Run(fmt.Sprint(name, "/", count), func(b *testing.B) {
+				for b.Loop() {
+					if status, body := request(b, server, http.MethodGet, path, ""); status != http.StatusOK {
+						b.Fatal(body)
+					}
+				}
+			})
 		}
 	}
 }
