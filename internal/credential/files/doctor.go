@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/grantd/grantd/internal/check"
@@ -68,7 +69,19 @@ func (s *sink) checkOwner(rule config.FileOwner, self string) check.Finding {
 			fmt.Sprintf("%s cannot reach the credentials for %q, because %s is closed to it", reader, rule.Match, closed),
 			"chmod go+x "+quote(closed))
 	}
+	// Root may give a file to any group, so its probe says nothing of the service.
+	if a.grantd.borrowed && rule.User == "" && !isMember(a.grantd, a.gid) {
+		return check.Warn(fmt.Sprintf("%s is not listed in %s, and can give files only to its own groups", self, reader), mend)
+	}
 	return check.Pass(fmt.Sprintf("%s can read the credentials for %q", reader, rule.Match))
+}
+
+func isMember(a account, gid int) bool {
+	var groups []string
+	if u, err := user.LookupId(strconv.Itoa(a.uid)); err == nil {
+		groups, _ = u.GroupIds() // groups that cannot be read show no membership
+	}
+	return a.gid == gid || slices.Contains(groups, strconv.Itoa(gid))
 }
 
 // closedFolder returns a folder on the way to the credentials that the reader cannot pass, if any.

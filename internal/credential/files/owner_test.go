@@ -115,6 +115,17 @@ func TestDoctorNamesTheClosedFolder(t *testing.T) {
 	}
 }
 
+func TestDoctorUnderSudoWarnsOfAGroupThatTheServiceIsNotIn(t *testing.T) {
+	state := openDir(t)
+	must(t, os.Chown(state, serviceUser, serviceUser))
+	findings := files.New(config.Credentials{Dir: filepath.Join(state, "credentials"), Owners: []config.FileOwner{
+		{Match: "a/*", Group: "61003"}, {Match: "b/*", Group: "61002"},
+	}}).Doctor(t.Context())
+	if findings[1].Result != check.Passed || !strings.HasPrefix(findings[2].Mend, "usermod -aG 61002 61003") {
+		t.Errorf("got %+v", findings)
+	}
+}
+
 func TestUnknownOwnerFailsOnlyItsOwnCredentials(t *testing.T) {
 	sink := files.New(config.Credentials{Dir: t.TempDir(), Owners: []config.FileOwner{{Match: "acme/*", User: "no-such-user"}}})
 	errs := sink.Write(t.Context(), []credential.Delivery{withPassword("acme", "app", "a"), withPassword("globex", "app", "b")})
