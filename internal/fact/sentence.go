@@ -40,7 +40,7 @@ func (c Change) String() string {
 		if c.Value == GrantOption {
 			privilege = "the grant option for " + privilege
 		}
-		if c.Grantor != "" {
+		if c.Grantor != "" && c.Op == Remove {
 			who += fmt.Sprintf(", as granted by %q", c.Grantor)
 		}
 		return either("grant ", "revoke ") + privilege + " on " + what + either(" to ", " from ") + who
