@@ -63,6 +63,7 @@ func TestChartOnARealAPIServer(t *testing.T) {
 	t.Run("Secrets that cannot be read change nothing", func(t *testing.T) { unreadableSecrets(t, install(t, cluster, home)) })
 	t.Run("what belongs to others is left alone", func(t *testing.T) { othersSecretsAndLabels(t, install(t, cluster, home)) })
 	t.Run("users that derive one Secret are an error", func(t *testing.T) { clashingSecrets(t, install(t, cluster, home)) })
+	t.Run("a renamed Secret goes with its password", func(t *testing.T) { renamedSecret(t, install(t, cluster, home)) })
 	t.Run("a pass makes few calls", func(t *testing.T) { callsPerPass(t, install(t, cluster, home), audit) })
 
 	rules, _, _ := unstructured.NestedSlice(shipped.release.objects(t, "Role")[0].Object, "rules")

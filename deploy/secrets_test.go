@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	sink "github.com/grantd/grantd/internal/credential/kube"
+	"github.com/grantd/grantd/internal/report"
 	"github.com/grantd/grantd/internal/testenv"
 )
 
@@ -71,7 +72,11 @@ func othersSecretsAndLabels(t *testing.T, in *installation) {
 	in.fails(t, []string{"apply"}, "blocked", in.name+"-web", "not grantd's")
 	in.declare(t, "app")
 	testenv.Eventually(t, func() error { // one pass retires the user, and a later one removes it
-		if out, err := in.grantd(t, "apply", "--output=json"); err != nil || strings.Contains(out, `"name": "web"`) {
+		in.succeeds(t, "apply")
+		out, err := in.grantd(t, "status", "--output=json")
+		must(t, err)
+		var status report.Status
+		if must(t, json.Unmarshal([]byte(out), &status)); len(status.Tenants[0].Users) != 1 {
 			return fmt.Errorf("the user is not gone: %s", out)
 		}
 		return nil
@@ -90,6 +95,21 @@ func clashingSecrets(t *testing.T, in *installation) {
 	in.fails(t, []string{"apply"}, in.name+"-b-c", "other.yaml", "tenant.yaml")
 	if in.secret(t, "b-c").Metadata.ResourceVersion != before {
 		t.Error("the first tenant's Secret was changed")
+	}
+}
+
+func renamedSecret(t *testing.T, in *installation) {
+	in.succeeds(t, "apply")
+	old := string(in.secret(t, "web").Data["DATABASE_URL"])
+	writeFile(t, in.tenants, "tenant.yaml", declaration(in.name, "app")+"    - {name: web, access: readwrite, secret: {name: "+in.name+"-new}}\n")
+	in.succeeds(t, "apply")
+	logIn(t, string(in.secret(t, "new").Data["DATABASE_URL"]))
+	if logIn(t, old); string(in.secret(t, "web").Data["DATABASE_URL"]) != old {
+		t.Error("the old Secret changed within the overlap")
+	}
+	in.succeeds(t, "rotate", "--revoke", in.name+"/web")
+	if _, err := in.cluster.Secret(t, in.apps, in.name+"-web"); err == nil {
+		t.Error("the old Secret outlived its password")
 	}
 }
 

@@ -71,7 +71,12 @@ func TestProbesMetricsAndThePageWhileAStoreIsDown(t *testing.T) {
 
 	t.Log("A reload keeps the addresses and the counters.")
 	must(t, d.cmd.Process.Signal(syscall.SIGHUP))
-	d.awaitLog("reloading")
+	testenv.Eventually(t, func() error {
+		if strings.Count(d.log(), "msg=started") < 2 {
+			return errors.New("the reload has not ended")
+		}
+		return nil
+	})
 	s.exits(1, "sync")
 	awaitPage(t, http.StatusOK, probes+"/healthz", "")
 	awaitPage(t, http.StatusOK, probes+"/readyz", "")
