@@ -38,6 +38,7 @@ func (s *session) Apply(ctx context.Context, work []drivers.Work) []error {
 	a.disconnectAll(ctx, func(j *job) []string { return j.demoted })
 
 	a.remove(ctx)
+	a.together(ctx, func(j *job) transaction { return transaction{statements: j.declared} })
 
 	errs := make([]error, len(work))
 	for i, j := range a.jobs {
@@ -86,6 +87,7 @@ func (s *session) Statements(w drivers.Work) []string {
 	}
 	show(j.release(placeOf(&w.Target)))
 	show(j.dropRoles())
+	showAlone(j.declared...)
 	return shown
 }
 

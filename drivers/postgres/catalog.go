@@ -33,9 +33,10 @@ type database struct {
 	acl               acl
 	untouched         bool // nobody has granted or revoked anything on it
 	allowsConnections bool
-	mayConnect        bool // the admin has CONNECT
-	mayShare          bool // the admin can pass on each of its privileges
-	madeShared        bool // grantd made it for schema tenants
+	mayConnect        bool     // the admin has CONNECT
+	mayShare          bool     // the admin can pass on each of its privileges
+	madeShared        bool     // grantd made it for schema tenants
+	allData           []string // the logins that can connect, and belong to pg_read_all_data or pg_write_all_data
 }
 
 // halfMade reports whether grantd was cut short between creating the database and opening it.
@@ -106,7 +107,9 @@ func readDatabases(ctx context.Context, c *connection, names, grantees []string)
 	found := make(map[string]*database, len(names))
 	var db database
 	var items []string
-	dest := []any{&db.oid, &db.name, &db.owner, &items, &db.untouched, &db.allowsConnections, &db.mayConnect, &db.mayShare, &db.madeShared}
+	dest := []any{
+		&db.oid, &db.name, &db.owner, &items, &db.untouched, &db.allowsConnections, &db.mayConnect, &db.mayShare, &db.madeShared, &db.allData,
+	}
 	return found, c.ask(ctx, func(b *pgx.Batch) {
 		each(b, databasesSQL, []any{names, grantees, sharedComment}, dest, func() {
 			db.acl = parseACL(items)

@@ -18,26 +18,43 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	eachLayout(t, func(t *testing.T, b backend) { drivertest.Run(t, b) })
+	t.Parallel()
+	for name, open := range setups() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			drivertest.Run(t, tenant.Postgres, func(s *testenv.Server) drivertest.Backend { return open(s) })
+		})
+	}
 }
 
-// eachLayout runs a test on each version, with a database and with a schema for each tenant.
-func eachLayout(t *testing.T, test func(t *testing.T, b backend)) {
-	t.Helper()
-	testenv.Each(t, tenant.Postgres, func(t *testing.T, s *testenv.Server) {
-		t.Run("databases", func(t *testing.T) { test(t, backend{server: s}) })
-		t.Run("schemas", func(t *testing.T) { test(t, backend{server: s, schemas: true}) })
-	})
+// setups lists the ways to use a server. The usual one has databases on 15 and schemas on 18.
+func setups() map[string]func(*testenv.Server) backend {
+	setup := func(swapped, superuser bool) func(*testenv.Server) backend {
+		return func(s *testenv.Server) backend {
+			return backend{server: s, schemas: (s.Version == testenv.Postgres15) == swapped, superuser: superuser}
+		}
+	}
+	all := map[string]func(*testenv.Server) backend{"usual": setup(false, false)}
+	if drivertest.Thorough() {
+		all["swapped"], all["superuser"], all["both"] = setup(true, false), setup(false, true), setup(true, true)
+	}
+	return all
 }
 
 type backend struct {
-	server  *testenv.Server
-	schemas bool
+	server    *testenv.Server
+	schemas   bool // each tenant is a schema, not a database
+	superuser bool // the admin is
 }
 
 func (b backend) Server() *testenv.Server { return b.server }
 
-func (backend) Driver(o drivers.Options) drivers.Driver { return postgres.New(o) }
+func (b backend) Driver(o drivers.Options) drivers.Driver {
+	if b.superuser {
+		o.Store.Admin = b.server.Superuser
+	}
+	return postgres.New(o)
+}
 
 func (b backend) Traits() drivertest.Traits {
 	traits := drivertest.Traits{Tables: true, Public: true, Schemas: b.schemas}

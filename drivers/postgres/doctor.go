@@ -47,9 +47,10 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 	findings = append(findings, s.judgeAdmin(&h)...)
 	findings = append(findings, s.judgeLedger(ctx))
 	if len(h.openDatabases) > 0 {
-		findings = append(findings, check.Warn(
-			"every login, a tenant's too, can connect to "+list(h.openDatabases, ident),
-			"grant CONNECT to the admin and to whoever else needs it, then: REVOKE ALL ON DATABASE "+list(h.openDatabases, ident)+" FROM PUBLIC"))
+		open := list(h.openDatabases, ident)
+		findings = append(findings, check.Warn("every login, a tenant's too, can connect to "+open,
+			"once all who need CONNECT have their own, run: GRANT CONNECT ON DATABASE "+open+" TO "+ident(s.admin)+
+				"; REVOKE ALL ON DATABASE "+open+" FROM PUBLIC"))
 	}
 	return append(findings, check.Warn("PostgreSQL lets any login list the names of all databases and roles, "+
 		"and in a shared database those of all tables and columns", ""))

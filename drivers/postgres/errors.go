@@ -18,6 +18,7 @@ import (
 const (
 	codeNotRevoked         = "01006"
 	codeNotGranted         = "01007"
+	codeInvalidValue       = "22023"
 	codeUniqueViolation    = "23505"
 	codeReadOnly           = "25006"
 	codeNotAuthorized      = "28000"
@@ -28,6 +29,7 @@ const (
 	codeNoPrivilege        = "42501"
 	codeNoTable            = "42P01"
 	codeDuplicateDatabase  = "42P04"
+	codeUndefinedObject    = "42704"
 	codeDuplicateRole      = "42710"
 	codeTooManyConnections = "53300"
 	codeLockTimeout        = "55P03"
@@ -36,6 +38,8 @@ const (
 	// routineSessionUser is the server's function that checks a role once it has authenticated.
 	// Unlike a message, its name does not depend on the server's language.
 	routineSessionUser = "InitializeSessionUserId"
+	// routineDatabase then checks the database, and its own connection limit.
+	routineDatabase = "CheckMyDatabase"
 )
 
 func hasCode(err error, codes ...string) bool {
@@ -78,7 +82,7 @@ func classify(err error) error {
 	}
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
-	case !ok, strings.HasPrefix(e.Code, "08"), strings.HasPrefix(e.Code, "57P"), e.Code == codeTooManyConnections:
+	case !ok, strings.HasPrefix(e.Code, "08"), strings.HasPrefix(e.Code, "57P"), e.Code == codeTooManyConnections && e.Routine != routineDatabase:
 		return fault.New(fault.Unreachable, err)
 	case e.Code == codeReadOnly:
 		return fault.New(fault.ReadOnly, err)

@@ -110,6 +110,9 @@ func (b backend) RevokeRead(t testing.TB, login string, c tenant.Container, obje
 func (b backend) Drifts() []drivertest.Drift {
 	// From PostgreSQL 16 only a superuser can revoke a membership that a superuser granted.
 	asKeeper := "SET ROLE {keeper}; "
+	if b.superuser {
+		asKeeper = ""
+	}
 	drifts := [][2]string{
 		{"all privileges with grant option, and a grant made with them", "GRANT ALL ON {table} TO {reader} WITH GRANT OPTION; " +
 			"GRANT CONNECT ON DATABASE {database} TO {stranger}; GRANT USAGE ON SCHEMA {schema} TO {stranger}; " +

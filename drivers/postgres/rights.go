@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/tenant"
@@ -165,6 +166,7 @@ func (v *surveyor) grantOnOne(r *rights, g *tenant.Grant, asked privileges) {
 	found := s.find(asking)
 	if len(found) == 0 {
 		v.await(asking)
+		v.noteOverloads(s, asking)
 		return
 	}
 	if r.named == nil {
@@ -186,6 +188,18 @@ func (v *surveyor) grantOnOne(r *rights, g *tenant.Grant, asked privileges) {
 		for _, sequence := range v.in.tables[asking].sequences {
 			r.named[sequence] |= canUse
 		}
+	}
+}
+
+// noteOverloads says how the server spells a routine that a grant names with other argument types.
+func (v *surveyor) noteOverloads(s *schema, asking fact.Object) {
+	typed := asking.Name
+	asking.Name, _, _ = strings.Cut(typed, "(")
+	if asking.Type != routine {
+		return
+	}
+	for _, o := range s.find(asking) {
+		v.note("there is no routine %q, but there is %q; spell argument types as the server does", typed, o.Name+"("+o.Detail+")")
 	}
 }
 

@@ -215,10 +215,14 @@ func (st *statement) explain(err error) error {
 			why += ": " + strings.ReplaceAll(strings.TrimSuffix(more, "."), "\n", "; ")
 		}
 	}
-	if !hasCode(err, codeNoPrivilege, codeNotGranted, codeNotRevoked, codeStillDependedOn) {
-		return refused{refusal, fmt.Sprintf("%s: %s", st.shown(), why)}
-	}
-	if st.mend == "" {
+	switch plain := (refused{refusal, fmt.Sprintf("%s: %s", st.shown(), why)}); {
+	case st.phase == configuring && hasCode(err, codeInvalidValue, codeUndefinedObject):
+		return fault.New(fault.Invalid, plain)
+	case !hasCode(err, codeNoPrivilege, codeNotGranted, codeNotRevoked, codeStillDependedOn):
+		return plain
+	case st.mend == "" && st.verifier != "": // run as shown, it would make the placeholder the password
+		return fault.New(fault.MissingPrivilege, plain)
+	case st.mend == "":
 		return fault.New(fault.MissingPrivilege, refused{refusal, fmt.Sprintf("%s; to mend it, run as a superuser: %s", why, st.shown())})
 	}
 	return fault.New(fault.MissingPrivilege, refused{refusal, lack{why, st.mend}.Error()})

@@ -110,6 +110,7 @@ func (v *surveyor) run() {
 	}
 	if visible {
 		v.privileges()
+		v.noteAllData()
 	}
 	v.noteOutsideRights()
 	if v.Adopting {
@@ -292,6 +293,15 @@ func (v *surveyor) entrance() {
 // outsideRights returns what a role holds beyond the container.
 func (v *surveyor) outsideRights(role string) []outsideRight {
 	return v.elsewhere[confined{role, v.Container.Database, v.Container.Schema}]
+}
+
+// noteAllData reports the strangers that reach the tenant with no grant on its objects.
+func (v *surveyor) noteAllData() {
+	for _, login := range v.db.allData {
+		if !isOwnRole(v.Target, login) && !v.Store.KeepGrantees.Match(login) {
+			v.note("login %q reaches this tenant's data as a member of pg_read_all_data or pg_write_all_data", login)
+		}
+	}
 }
 
 func (v *surveyor) noteOutsideRights() {

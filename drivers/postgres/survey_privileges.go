@@ -194,6 +194,7 @@ func (v *surveyor) onAll(s *schema, kind fact.ObjectType) {
 	all := fact.Object{Type: kind, Database: v.db.name, Schema: s.name}
 	for _, b := range batches {
 		if b.extension {
+			v.noteNamedInExtension(all, b)
 			continue
 		}
 		g := v.granting(kind, b.owner, b.acl)
@@ -212,6 +213,18 @@ func (v *surveyor) onAll(s *schema, kind fact.ObjectType) {
 		}
 		for i := range b.acl {
 			v.surplusIn(all, b, &g, &b.acl[i], alike)
+		}
+	}
+}
+
+// noteNamedInExtension reports the declared grants that an extension's own privileges do not cover.
+func (v *surveyor) noteNamedInExtension(all fact.Object, b *batch) {
+	for _, r := range v.holders {
+		for i := 0; i < len(b.names) && r.named != nil; i++ {
+			o := b.object(all.Database, all.Schema, i)
+			if missing := r.named[o] &^ b.acl.heldBy(publicGrantee) &^ b.acl.heldBy(r.holder); missing != 0 {
+				v.note("%s is part of an extension, so grantd does not grant %s on it to %q", describe(o), missing, r.holder)
+			}
 		}
 	}
 }
@@ -270,6 +283,9 @@ func (v *surveyor) onColumns(s *schema) {
 	for i := range s.columns {
 		o := s.columns[i].object(v.db.name, s.name, 0)
 		g := grantingOn(o)
+		if !v.Adopted && g.as == g.owner {
+			g.acl = g.withImpliedOptions()
+		}
 		for j := range g.acl {
 			var due privileges
 			if r := v.rightsHeldBy(g.acl[j].grantee); r != nil {
@@ -278,6 +294,18 @@ func (v *surveyor) onColumns(s *schema) {
 			v.surplusOn(o, &g, &g.acl[j], due)
 		}
 	}
+}
+
+// withImpliedOptions adds to a column's access list the grant options that its grantors hold, or once
+// held, on the whole table. Revoking those there leaves what they granted on the column.
+func (g *granting) withImpliedOptions() acl {
+	list := slices.Clone(g.acl)
+	for _, e := range g.acl {
+		if implied := e.held &^ list.grantableBy(e.grantor); implied != 0 && e.grantor != g.owner {
+			list = append(list, aclEntry{grantee: e.grantor, grantor: g.owner, held: implied, grantable: implied})
+		}
+	}
+	return list
 }
 
 // surplusOn records what an entry gives beyond what is due.

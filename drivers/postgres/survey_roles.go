@@ -173,6 +173,11 @@ func (v *surveyor) addIdentity(l *drivers.Login, should *shape) {
 		if !v.hasIAM {
 			v.invalid("user %q has auth: aws-iam, but the server has no role %s; it needs RDS or Aurora", l.User.Name, iamRole)
 		}
+		// From PostgreSQL 16 the admin is, through a keeper, a member of every login that it manages.
+		if v.Token == nil && !v.superuser && !v.adminHasIAM && (v.hasMembershipOptions() || l.Adopted && v.stranger(l.Name).mayBecome) {
+			v.invalid("user %q has auth: aws-iam, which would make the admin a member of %s and so turn its password off; "+
+				"give the store auth: aws-iam", l.User.Name, iamRole)
+		}
 		// A twin would inherit the role, and with it lose its password.
 		twin := loginNamed(v.Target, l.Names.Twin)
 		if l.IsTwin() || twin == nil || len(twin.Passwords) == 0 {
@@ -342,14 +347,15 @@ func (v *surveyor) revokeMembership(m membership, option string, isOutside bool)
 	} else {
 		revocable = v.superuser || isOwnRole(v.Target, m.role) || v.doors.has(m.role) || !v.stranger(m.role).superuser
 	}
+	const stays = "role %q stays a member of %q, since only a superuser can run: %s"
 	switch {
 	case isOutside && (revocable || v.Adopting):
 		v.outside(f)
 	case revocable:
 		v.unwanted(f)
 	case isOutside:
-		v.note("role %q is a member of %q, which only a superuser can revoke: %s", m.member, m.role, revokeMembershipSQL(f))
+		v.note(stays, m.member, m.role, revokeMembershipSQL(f))
 	default:
-		v.noteBeyond(m.member, "role %q is a member of %q, which only a superuser can revoke: %s", m.member, m.role, revokeMembershipSQL(f))
+		v.noteBeyond(m.member, stays, m.member, m.role, revokeMembershipSQL(f))
 	}
 }

@@ -50,7 +50,7 @@ func (v *surveyor) revoke(f fact.Fact, as standing, revocable bool) {
 		if f.Kind == fact.DefaultPrivilege {
 			where, f.Grantor = "future "+where, f.Value
 		}
-		const format = "%s has privileges on %s that %q granted, and the admin cannot act as that role to revoke them"
+		const format = "the privileges on %[2]s that %[3]q granted to %[1]s stay, since the admin cannot act as that role"
 		if as == surplus {
 			v.noteBeyond(f.Subject, format, grantee(f.Subject), where, f.Grantor)
 		} else {

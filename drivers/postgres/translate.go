@@ -34,6 +34,9 @@ type job struct {
 	dropsContainer bool
 	drops          []string // roles
 
+	// declared settings come last, so that a value that the server refuses holds up nothing else.
+	declared []statement
+
 	err     error // what stopped it
 	refused error // of a statement that was sent apart
 }

@@ -36,6 +36,10 @@ func (j *job) privilege(c *fact.Change) {
 	case c.Op == fact.Add:
 		j.addPrivilege(j.grant(c.Fact), c.Object)
 	case !j.fallsByCascade(c.Fact):
+		if c.Object.Column != "" && c.Value == fact.GrantOption {
+			// The option may be only implied, and CASCADE follows just those that the column lists.
+			j.addInside(j.asGrantor(grantingSchemas, c.Fact, "GRANT ", " TO ", " WITH GRANT OPTION"))
+		}
 		j.addPrivilege(j.revoke(c.Fact), c.Object)
 		if c.Object.Type == fact.Table && c.Object.Column == "" && c.Value == "" {
 			j.restoreColumns(c.Fact)

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	_ "embed" // for the .sql files
 	"slices"
 	"strings"
 
@@ -9,9 +8,6 @@ import (
 	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/secret"
 )
-
-//go:embed sql/iam_guard.sql
-var iamGuardSQL string
 
 // alteration is all that changes in one role's row.
 type alteration struct {
@@ -61,12 +57,25 @@ func (j *job) gather(a *alteration, c *fact.Change) {
 			a.identity = c
 		case "superuser", replication, bypassRLS:
 			// Only a role that has one of these can give or take it, and no keeper has.
-			j.addApart(place{}, statement{head: "ALTER ROLE " + ident(c.Subject) + option})
+			st := statement{head: "ALTER ROLE " + ident(c.Subject) + option}
+			if added {
+				st.mend = j.empower(option)
+			}
+			j.addApart(place{}, st)
 		default:
 			a.options += option
 		}
 	default:
 	}
+}
+
+// empower lets the admin give an attribute. To give it by hand would not do on PostgreSQL 15, where
+// only a superuser can then rotate or lock a replication login.
+func (s *server) empower(option string) string {
+	if !s.hasMembershipOptions() {
+		option = " SUPERUSER"
+	}
+	return "ALTER ROLE " + ident(s.admin) + option
 }
 
 // roleOption spells a change of an attribute as an option of ALTER ROLE.
@@ -170,9 +179,12 @@ func (j *job) setting(c *fact.Change) {
 	if c.Object.Database != "" {
 		alter += " IN DATABASE " + ident(c.Object.Database)
 	}
+	set := j.byKeeper(configuring, alter+" SET "+setting{c.Name, c.Value}.sql())
 	switch reset := j.byKeeper(configuring, alter+" RESET "+ident(c.Name)); {
+	case c.Op == fact.Add && (c.Name == roleSetting || c.Name == searchPath):
+		j.add(set)
 	case c.Op == fact.Add:
-		j.add(j.byKeeper(configuring, alter+" SET "+setting{c.Name, c.Value}.sql()))
+		j.declared = append(j.declared, set)
 	case c.Name == roleSetting:
 		j.add(reset)
 	default: // it may be one that only a superuser can change
@@ -213,9 +225,6 @@ func (j *job) membership(c *fact.Change) {
 		if c.Name != iamRole {
 			j.addApart(place{}, st)
 			return
-		}
-		if st.mend = ""; !j.adminHasIAM && !j.superuser && j.Token == nil {
-			j.add(statement{phase: configuring, head: iamGuardSQL})
 		}
 	}
 	j.add(st)

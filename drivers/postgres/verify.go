@@ -27,8 +27,6 @@ type verifier struct {
 	findings []check.Finding
 }
 
-const mendByApply = "grantd apply, or the daemon's next sweep, sets this right; grantd status says why if it cannot"
-
 func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Finding {
 	if trial.Login.User.Auth.Cloud() {
 		return []check.Finding{check.Warn("only its cloud identity can log in as "+ident(trial.Login.Name)+", so it was not tried", "")}
@@ -56,7 +54,7 @@ func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Findi
 		holder = v.owner
 	}
 	if v.rights = v.rightsHeldBy(holder); v.rights == nil || v.foreseen {
-		return append(v.findings, check.Fail(fmt.Sprintf("%s is not as declared", v.Container), mendByApply))
+		return append(v.findings, check.Fail(fmt.Sprintf("%s is not as declared", v.Container), ""))
 	}
 	v.checkRoles()
 	if err := v.checkInside(ctx); err != nil {
@@ -81,7 +79,7 @@ func (v *verifier) judge(good, bad string, faults []string, kept bool) {
 	case kept:
 		v.findings = append(v.findings, check.Warn(message, "it had this before it was adopted; revoke it by hand once nothing needs it"))
 	default:
-		v.findings = append(v.findings, check.Fail(message, mendByApply))
+		v.findings = append(v.findings, check.Fail(message, ""))
 	}
 }
 
@@ -245,7 +243,7 @@ func (v *verifier) checkNeighbour(ctx context.Context, neighbour tenant.Containe
 	}
 	slices.Sort(faults)
 	if len(faults) == 0 && conn != v.conn {
-		v.findings = append(v.findings, check.Warn(fmt.Sprintf("can connect to database %q, but reaches no data of %s", neighbour.Database, neighbour),
+		v.findings = append(v.findings, check.Warn(fmt.Sprintf("can connect to database %q, but reaches none of that neighbour's data", neighbour.Database),
 			closeToPublic(neighbour.Database).head))
 		return nil
 	}
