@@ -13,7 +13,7 @@ func importCommand(a *app) *cobra.Command {
 		Short: "Print declarations that adopt what is already on a store",
 		Long: "Describes each database, schema or prefix that grantd does not manage, with its logins.\n" +
 			"Comments say what the config must allow, and what cannot be expressed. It changes nothing.",
-		Example: "  grantd import pg > tenants/imported.yaml",
+		Example: "  grantd import pg >> tenants/imported.yaml",
 		Args:    cobra.ExactArgs(1),
 	}
 	output := outputFlag(cmd)

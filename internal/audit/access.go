@@ -69,7 +69,7 @@ func (a *Auditor) Access(ctx context.Context, name, object string) (*Access, err
 		return nil, err
 	}
 
-	t := tracer{auditor: a, store: s, drift: plan.Drift(s.config, r, surveys[0]), lineages: map[*tenant.UserRecord]*lineage{}}
+	t := newTracer(a, s, r, surveys[0])
 	access := &Access{Tenant: r.Tenant, Store: s.config.Name, Container: r.Container, Entries: make([]Entry, len(reaches))}
 	for i, reach := range reaches {
 		e := Entry{Login: reach.Login, Host: reach.Host, Object: reach.Object, Privilege: reach.Privilege, Path: reach.Path, Locked: reach.Locked}

@@ -112,7 +112,7 @@ type importer struct {
 }
 
 func (im *importer) add(d drivers.Discovery) {
-	t := &tenant.Tenant{Name: im.names.tenant(d.Container), Spec: d.Spec}
+	t := &tenant.Tenant{Name: im.names.tenant(d.Container, im.Store), Spec: d.Spec}
 	t.Spec.Store, t.Spec.Adopt, t.Spec.Users = im.Store, true, nil
 	if _, problems := im.driver.Resolve(t); len(problems) > 0 {
 		im.LeftOut = append(im.LeftOut, fmt.Sprintf("%s is left out: %s", d.Container, problems[0].Message))
@@ -121,7 +121,7 @@ func (im *importer) add(d drivers.Discovery) {
 	var users []tenant.User
 	leftOut := slices.Clone(d.Inexpressible)
 	for _, u := range d.Spec.Users {
-		u.Name = im.names.user(t.Name, u.Login)
+		u.Name = im.names.user(t.Name, d.Container, u.Login)
 		t.Spec.Users = []tenant.User{u}
 		if _, problems := im.driver.Resolve(t); len(problems) > 0 {
 			leftOut = append(leftOut, fmt.Sprintf("login %q is left out, and keeps what it has: %s", u.Login, problems[0].Message))

@@ -29,18 +29,22 @@ func (n namer) reserve(r *tenant.Record) {
 	}
 }
 
-// tenant names a tenant after its container, and after its database too if a schema's name is taken.
-func (n namer) tenant(c tenant.Container) string {
+// tenant names a tenant after its container. If that is taken, a schema's database or else the store tells them apart.
+func (n namer) tenant(c tenant.Container, store string) string {
 	name := label(c.Name(), "tenant")
-	if c.Schema != "" && n.tenants[name] {
+	switch {
+	case !n.tenants[name]:
+	case c.Schema != "":
 		name = label(c.Database+"-"+c.Schema, name)
+	default:
+		name = label(name+"-"+store, name)
 	}
 	return claim(n.tenants, "", name)
 }
 
-// user names a user after its login, less the tenant's name: shop_app is the user app of shop.
-func (n namer) user(tenantName, login string) string {
-	return claim(n.secrets, tenantName+"-", strings.TrimPrefix(label(login, "user"), tenantName+"-"))
+// user names a user after its login, less the container's name: shop_app is the user app of shop.
+func (n namer) user(tenantName string, c tenant.Container, login string) string {
+	return claim(n.secrets, tenantName+"-", strings.TrimPrefix(label(login, "user"), label(c.Name(), "")+"-"))
 }
 
 // claim takes a name within a scope, with a number after it if it is taken.

@@ -9,6 +9,7 @@ import (
 	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/state"
+	"github.com/grantd/grantd/sync/plan"
 )
 
 // Origin says how a managed login came by a privilege.
@@ -35,8 +36,26 @@ type Provenance struct {
 type tracer struct {
 	auditor  *Auditor
 	store    *store
-	drift    []fact.Change // of the tenant that was asked about
+	record   *tenant.Record // of the tenant that was asked about
+	drift    []fact.Change
+	former   map[string]bool // the roles that had a hold on it at adoption, or that its logins should be in
 	lineages map[*tenant.UserRecord]*lineage
+}
+
+func newTracer(a *Auditor, s *store, r *tenant.Record, survey drivers.Survey) *tracer {
+	t := &tracer{
+		auditor: a, store: s, record: r, drift: plan.Drift(s.config, r, survey),
+		former: map[string]bool{}, lineages: map[*tenant.UserRecord]*lineage{},
+	}
+	for _, f := range r.Kept {
+		t.former[f.Subject] = true
+	}
+	for _, f := range slices.Concat(r.Kept, survey.Want) {
+		if f.Kind == fact.Membership {
+			t.former[f.Name] = true
+		}
+	}
+	return t
 }
 
 // trace dates a privilege by the last of its links to be made: the grant to its holder, the
@@ -65,9 +84,9 @@ func (t *tracer) trace(ctx context.Context, owner holder, reach drivers.Reach) (
 	case u.Has(reach.Holder) && granted != nil, member:
 	case u.Adopted && granted != nil && reach.Holder != fact.Public:
 		// Its membership is older than its adoption.
-	case u.Adopted:
+	case u.Adopted && (t.former[reach.Holder] || owner.record.ID == t.record.ID && u.Has(reach.Holder)):
 		return Provenance{Origin: Adopted}, nil
-	case u.Has(reach.Holder) && reach.Path == "direct grant", l.opened == nil, reach.Holder == u.Names.Role:
+	case u.Has(reach.Holder) && reach.Path == "direct grant", l.opened == nil && !u.Adopted, reach.Holder == u.Names.Role:
 		return Provenance{Origin: Unrecorded}, nil
 	default:
 		return Provenance{Origin: Undeclared}, nil

@@ -58,14 +58,11 @@ func (t *trial) checkDrift(survey drivers.Survey) {
 		t.add("", check.Pass("its logins, and the grants on "+t.record.Container.String()+", are as declared"))
 	}
 	for _, c := range changes[:min(len(changes), driftShown)] {
-		what := "missing"
-		if c.Op == fact.Remove {
-			what = "surplus"
-		}
+		message := "drift: grantd has to " + c.String()
 		if other := t.verifier.holders[c.Subject].record; other != nil && other.ID != t.record.ID {
-			what = fmt.Sprintf("%s, held by tenant %q", what, other.Tenant)
+			message += fmt.Sprintf(", which belongs to tenant %q", other.Tenant)
 		}
-		t.add("", check.Fail(fmt.Sprintf("%s: grantd has to %s", what, c), t.repair()))
+		t.add("", check.Fail(message, t.repair()))
 	}
 	if more := len(changes) - driftShown; more > 0 {
 		t.add("", check.Fail("it has "+text.Count(more, "more difference")+" from its declaration", "grantd plan shows them all"))
@@ -123,7 +120,7 @@ func (t *trial) logIn(ctx context.Context, u *tenant.UserRecord, found credentia
 	case !hasCurrent:
 		return one(check.Fail("it has not been given a credential yet", t.repair()))
 	case u.Slots[current].Inherited():
-		return one(check.Warn("it has the password that it was adopted with, which grantd does not know, so it was not tried", rotate))
+		return one(check.Warn("not tried, because grantd does not know the password of an adopted login", "grantd rotate "+t.record.Tenant))
 	case len(found.Env) == 0:
 		return one(check.Fail("its delivered credential is missing", rotate))
 	default:
@@ -134,7 +131,13 @@ func (t *trial) logIn(ctx context.Context, u *tenant.UserRecord, found credentia
 		return one(check.Fail(fmt.Sprintf("its login %q has not been made yet", u.Login(slot)), t.repair()))
 	}
 	t.Logins++
-	return t.verifier.Verify(ctx, drivers.Trial{
+	findings := t.verifier.Verify(ctx, drivers.Trial{
 		Target: t.target, Login: t.target.Logins[i], Key: key, Neighbours: t.verifier.neighbours(t.record.Container),
 	})
+	for i, f := range findings {
+		if f.Result == check.Failed && f.Mend == "" {
+			findings[i].Mend = t.repair()
+		}
+	}
+	return findings
 }
