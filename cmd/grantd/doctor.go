@@ -47,7 +47,7 @@ func (a *app) checks() []doctor.Check {
 	)
 }
 
-// diagnose logs doctor's checks of the credential sink and of each store.
+// diagnose logs doctor's checks. The daemon reports on its source, keys and journal as it uses them.
 func (d *daemon) diagnose(ctx context.Context, l *loop.Loop) {
-	doctor.Log(ctx, d.log, append(doctor.Stores(l.Config, l.Drivers), doctor.Sink(l.Sink, nil)))
+	doctor.Log(ctx, d.log, append(doctor.Stores(l.Config, l.Drivers), doctor.Config(l.Config), doctor.Sink(l.Sink, nil)))
 }

@@ -48,7 +48,19 @@ func mendConnection(store config.Store, err error) string {
 	if strings.Contains(err.Error(), "x509: ") { // gRPC keeps only the text of its causes
 		return "renew the server's certificate, or set " + key + ".tls.serverName to a name that is in it"
 	}
-	switch reason := fault.ReasonOf(err, fault.Unreachable); {
+	reason := fault.ReasonOf(err, fault.Unreachable)
+	mend := mendLogin(store, key, reason, err)
+	if reason == fault.AdminRefused && store.TLS.ModeFor(store.Addresses[0]) == config.TLSDisable {
+		// MariaDB refuses a connection without TLS just as it does a wrong password.
+		return "if the server insists on TLS, take mode out of " + key + ".tls; else " + mend
+	}
+	return mend
+}
+
+func mendLogin(store config.Store, key string, reason fault.Reason, err error) string {
+	switch {
+	case strings.Contains(err.Error(), "pg_hba.conf"):
+		return fmt.Sprintf("let %q reach every database from this machine, with a line in pg_hba.conf such as: hostssl all %[1]q ADDRESS/32 scram-sha-256", store.Admin)
 	case reason == fault.AdminRefused && store.Auth.Cloud():
 		return fmt.Sprintf("make grantd's cloud identity the server's login %q, or correct the name in %s.url", store.Admin, key)
 	case reason == fault.AdminRefused && store.Password.IsSet():
