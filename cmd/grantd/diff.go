@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,11 +28,15 @@ func diffCommand(a *app) *cobra.Command {
 	output := outputFlag(cmd, "markdown")
 	paths := cmd.Flags().StringArray("path", nil, "read only this `folder` of each side (default the config's source.paths)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if slices.Contains(args, "") {
+			return errors.New("OLD or NEW is empty; name a folder or a Git ref")
+		}
 		reviewer, err := a.reviewer()
 		if err != nil {
 			return err
 		}
-		older, err := readSide(cmd.Context(), args[0], reviewer.Config, *paths, source.Known{})
+		sides := diffSides(args, reviewer.Config, *paths)
+		older, err := sides[0].read(cmd.Context(), source.Known{})
 		if err != nil {
 			return err
 		}
@@ -37,7 +44,7 @@ func diffCommand(a *app) *cobra.Command {
 		for _, file := range older.Files {
 			known.Hashes[file.Path] = file.Hash
 		}
-		newer, err := readSide(cmd.Context(), args[1], reviewer.Config, *paths, known)
+		newer, err := sides[1].read(cmd.Context(), known)
 		if err != nil {
 			return err
 		}
@@ -54,29 +61,50 @@ func diffCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func readSide(ctx context.Context, name string, cfg *config.Config, paths []string, known source.Known) (*source.Revision, error) {
-	var settings config.Source
-	isFolder := exists(name)
-	if isFolder {
-		settings = folderSettings(name, cfg)
-	} else if cfg != nil && cfg.Source.Git != nil {
-		settings = cfg.Source
-	} else if cfg != nil {
-		settings.Exclude = cfg.Source.Exclude
+// side is a folder as it is now, or as it is at a Git ref.
+type side struct {
+	settings config.Source
+	ref      string
+}
+
+// diffSides makes a ref stand for the same part of the repository as the folder that it is compared
+// with, or else as the config's source. With any other part, tenants would seem to come and go.
+func diffSides(names []string, cfg *config.Config, paths []string) []side {
+	root := cmp.Or(git.Root("."), ".")
+	part := config.Source{Dir: root}
+	if cfg != nil {
+		if part.Exclude = cfg.Source.Exclude; cfg.Source.Git != nil {
+			part.Paths = cfg.Source.Paths
+		} else if cfg.Source.Dir != "" && git.Root(cfg.Source.Dir) == root {
+			part = cfg.Source
+		}
 	}
-	if len(paths) > 0 {
-		settings.Paths = paths
+	sides := make([]side, len(names))
+	for i, name := range names {
+		if !exists(name) {
+			sides[i].ref = name
+		} else if sides[i].settings = folderSettings(name, cfg); git.Root(sides[i].settings.Dir) == root {
+			part = sides[i].settings
+		}
 	}
-	if isFolder {
-		return readFolder(ctx, settings, known)
+	for i := range sides {
+		if sides[i].ref != "" {
+			sides[i].settings = part
+		}
+		if len(paths) > 0 {
+			sides[i].settings.Paths = paths
+		}
 	}
-	var revision *source.Revision
-	ref, err := git.At(".", name, settings)
-	if err == nil {
-		revision, err = ref.Fetch(ctx, known)
+	return sides
+}
+
+func (s side) read(ctx context.Context, known source.Known) (*source.Revision, error) {
+	if s.ref == "" {
+		return readFolder(ctx, s.settings, known)
 	}
+	commit, err := git.At(s.settings, s.ref)
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a folder, and cannot be read as a Git ref: %w", name, err)
+		return nil, fmt.Errorf("%q is not a folder, and cannot be read as a Git ref: %w", s.ref, err)
 	}
-	return revision, nil
+	return commit.Fetch(ctx, known)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -58,29 +57,8 @@ func bundleOf(cmd *cobra.Command, from config.Source) (*source.Revision, error) 
 	if err != nil {
 		return nil, err
 	}
-	if bundle.Files, err = withoutForeign(read); err == nil && len(bundle.Files) == 0 {
+	if bundle.Files, err = manifest.WithoutForeign(read.Files); err == nil && len(bundle.Files) == 0 {
 		err = fmt.Errorf("%s holds no declaration, so nothing was pushed", from.Dir)
 	}
 	return bundle, err
-}
-
-// withoutForeign leaves out the files that belong to something else, which may hold its secrets.
-// Each is read as if it had held a declaration, so that one which was emptied or broken still
-// reaches the daemon, and holds its tenant's removal.
-func withoutForeign(revision *source.Revision) ([]source.File, error) {
-	assumed := make([]*manifest.File, len(revision.Files))
-	for i, file := range revision.Files {
-		assumed[i] = &manifest.File{Path: file.Path, Ours: true}
-	}
-	files, err := manifest.Read(assumed, revision)
-	if err != nil || !slices.ContainsFunc(files, func(f *manifest.File) bool { return len(f.Tenants)+len(f.Profiles) > 0 }) {
-		return nil, err
-	}
-	var kept []source.File
-	for i, file := range files {
-		if file.Ours {
-			kept = append(kept, revision.Files[i])
-		}
-	}
-	return kept, nil
 }

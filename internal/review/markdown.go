@@ -29,7 +29,7 @@ func (d *Diff) Markdown() string {
 	}
 	m.closeSection()
 	if m.omitted > 0 {
-		fmt.Fprintf(m, "\n**This comment is too long, and leaves out %s.** Run `grantd diff` to see all of it.\n", count(m.omitted, "line"))
+		fmt.Fprintf(m, "\n**This comment is too long, and leaves out %s.** Run `grantd diff` to see all of it.\n", text.Count(m.omitted, "line"))
 	}
 	return m.String()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/grantd/grantd/internal/report"
 	"github.com/grantd/grantd/internal/tenant"
+	"github.com/grantd/grantd/internal/text"
 )
 
 // PrintValidation prints each problem and warning on a line, and then a summary.
@@ -16,13 +17,13 @@ func PrintValidation(p *report.Printer, v *Validation) {
 	for _, warning := range v.Warnings {
 		p.Line(report.Cell{Text: "warning: ", Colour: report.Yellow}, report.Cell{Text: warning.Error()})
 	}
-	checked := count(v.Tenants, "tenant")
+	checked := text.Count(v.Tenants, "tenant")
 	if v.Profiles > 0 {
-		checked += " and " + count(v.Profiles, "profile")
+		checked += " and " + text.Count(v.Profiles, "profile")
 	}
 	switch {
 	case !v.Valid:
-		p.Linef(report.Red, "Found %s in %s.", count(len(v.Problems), "problem"), checked)
+		p.Linef(report.Red, "Found %s in %s.", text.Count(len(v.Problems), "problem"), checked)
 	case v.Tenants+v.Profiles == 0:
 		p.Linef(report.Yellow, "Found no declarations. They are .yaml or .yml files outside hidden folders.")
 	case v.Config == "":
@@ -30,13 +31,6 @@ func PrintValidation(p *report.Printer, v *Validation) {
 	default:
 		p.Linef(report.Green, "Found no problems in %s.", checked)
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // line is one line of a diff. Its mark is one that a Markdown diff block colours.
@@ -76,11 +70,11 @@ func (d *Diff) summary() string {
 	var parts []string
 	for _, event := range events() {
 		if n := counts[event]; n > 0 {
-			parts = append(parts, count(n, "tenant")+" "+string(event))
+			parts = append(parts, text.Count(n, "tenant")+" "+string(event))
 		}
 	}
 	if len(d.Problems) > 0 {
-		parts = append(parts, count(len(d.Problems), "problem")+" in files and profiles")
+		parts = append(parts, text.Count(len(d.Problems), "problem")+" in files and profiles")
 	}
 	if len(parts) == 0 {
 		return "Nobody gains or loses anything."

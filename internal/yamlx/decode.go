@@ -186,8 +186,8 @@ func (d *decoder) mapping(s *shape, node *yaml.Node, target reflect.Value, at pl
 	typed := make(map[string]*yaml.Node, len(node.Content)/2)
 	eachPair(node, false, func(key, value *yaml.Node, merged bool) {
 		switch first := typed[key.Value]; {
-		case key.Kind != yaml.ScalarNode || key.Value == "" || key.Tag == "!!merge":
-			d.failKey(key, at, "each key must be a name")
+		case key.Kind != yaml.ScalarNode || key.Value == "" || key.Tag == "!!merge" || strings.Contains(key.Value, "://"):
+			d.failKey(key, at, "each key must be a name") // and is not shown, since a URL may hold a password
 		case first == nil:
 			typed[key.Value] = key
 			if target.IsNil() {

@@ -36,7 +36,7 @@ type Document struct {
 
 // Parse returns the chunk's documents that are not empty, up to the first syntax error.
 func (c Chunk) Parse() ([]Document, tenant.Problems) {
-	start := tenant.Position{File: c.File, Line: c.linesBefore + 1, Column: 1}
+	start := tenant.Position{File: c.File, Line: c.Line(), Column: 1}
 	if c.marks > maxMarks {
 		return nil, tenant.Problems{{Position: start, Message: fmt.Sprintf(
 			"the document is past the limit of about %d values; split it", maxMarks)}}
@@ -79,7 +79,7 @@ func ParseFile(file string, data []byte) ([]Document, tenant.Problems) {
 }
 
 func (c Chunk) syntaxProblem(err error) tenant.Problem {
-	at := tenant.Position{File: c.File, Line: c.linesBefore + 1, Column: 1}
+	at := tenant.Position{File: c.File, Line: c.Line(), Column: 1}
 	fault, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return tenant.Problem{Position: at, Message: "not valid YAML: " + text.Printable(err.Error())}

@@ -17,6 +17,9 @@ type Chunk struct {
 	marks       int // characters that may begin a value, which bound the size of the parsed tree
 }
 
+// Line returns the number of the chunk's first line.
+func (c Chunk) Line() int { return c.linesBefore + 1 }
+
 // Split cuts UTF-8 text into chunks, leaving out those that hold only comments. YAML reserves a
 // line that starts with "---" as a marker even inside a scalar, so this needs no parser.
 func Split(file string, text []byte) iter.Seq[Chunk] {

@@ -26,11 +26,10 @@ var (
 	shortHashPattern  = regexp.MustCompile(`^[0-9a-f]{4,40}$`)
 )
 
-// At returns a source that stays at one revision of the repository that encloses folder. The
-// expression is a ref or a hash, short or full, followed by any of git's ~N and ^N. Of cfg, only
-// Paths and Exclude are used, and they start at the repository's root.
-func At(folder, expression string, cfg config.Source) (source.Source, error) {
-	root, _, err := enclosing(folder)
+// At returns a source that holds the folder from.Dir as it is at one revision of the repository
+// around it. The expression is a ref or a hash, short or full, followed by any of git's ~N and ^N.
+func At(from config.Source, expression string) (source.Source, error) {
+	root, inside, err := enclosing(from.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +42,13 @@ func At(folder, expression string, cfg config.Source) (source.Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("git %s: %q: %w", root, expression, err)
 	}
-	return New(config.Source{Git: &config.Git{URL: root, Commit: hash.String()}, Paths: cfg.Paths, Exclude: cfg.Exclude})
+	return newSource(config.Source{Git: &config.Git{URL: root, Commit: hash.String()}, Paths: from.Paths, Exclude: from.Exclude}, inside)
+}
+
+// Root returns the root of the repository around a folder, or nothing if there is none.
+func Root(folder string) string {
+	root, _, _ := enclosing(folder)
+	return root
 }
 
 // enclosing returns the root of the repository around folder, and the way from there to folder.

@@ -47,6 +47,7 @@ type gitSource struct {
 	name     string // with no credentials
 	open     func(ctx context.Context) (repository, error)
 	pick     picker
+	folder   string // where the scope starts, from the repository's root
 	scope    source.Scope
 	keyFiles []string
 	dialer   network.Dialer
@@ -57,12 +58,14 @@ type gitSource struct {
 }
 
 // New returns the source for cfg.Git.
-func New(cfg config.Source) (source.Source, error) {
+func New(cfg config.Source) (source.Source, error) { return newSource(cfg, ".") }
+
+func newSource(cfg config.Source, folder string) (source.Source, error) {
 	scope, err := source.NewScope(cfg.Paths, cfg.Exclude)
 	if err != nil {
 		return nil, err
 	}
-	s := &gitSource{scope: scope, keyFiles: cfg.Verify.KeyFiles, dialer: network.Dialer{Silence: network.Silence}}
+	s := &gitSource{folder: folder, scope: scope, keyFiles: cfg.Verify.KeyFiles, dialer: network.Dialer{Silence: network.Silence}}
 	if s.pick, err = newPicker(*cfg.Git); err != nil {
 		return nil, err
 	}
@@ -139,8 +142,12 @@ func (s *gitSource) read(ctx context.Context, repo repository, t tip, keys *keyr
 			return nil, err
 		}
 	}
+	folder, err := findFolder(store, commit, s.folder)
+	if err != nil {
+		return nil, err
+	}
 	tree := newTree(store, s.sizes)
-	files, err := s.scope.Files(ctx, tree.top(commit.TreeHash), known)
+	files, err := s.scope.Files(ctx, tree.top(folder), known)
 	if err != nil {
 		return nil, err
 	}

@@ -224,19 +224,19 @@ func TestExpressionsResolveAsGitResolvesThem(t *testing.T) {
 		"HEAD", "@", "HEAD~1", "HEAD~", "HEAD^2", "HEAD^^", "HEAD^0", "main^2~1", "side", "v1", "v1^{commit}", "origin/main", "origin", "refs/heads/side",
 		"ORIG_HEAD", "config", first[:7], first[:4], third, r.git("rev-parse", "--short", "v1"),
 	} {
-		s, err := At(inside, expression, config.Source{})
+		s, err := At(config.Source{Dir: Root(inside)}, expression)
 		st.Must(t, err)
 		if got, want := st.Fetch(t, s).ID, r.git("rev-parse", strings.TrimSuffix(expression, "^{commit}")+"^{commit}"); got != want {
 			t.Errorf("%s: got %s, want %s", expression, got, want)
 		}
 	}
 	for _, expression := range []string{"", "nope", "HEAD~9", "HEAD^3", "HEAD@{1}", "HEAD:t", "main..side", "../HEAD", "beef1234"} {
-		_, err := At(inside, expression, config.Source{})
+		_, err := At(config.Source{Dir: Root(inside)}, expression)
 		st.Says(t, err, ErrUnknownRevision.Error())
 	}
 	shallow := t.TempDir()
 	r.git("clone", "--depth=1", "file://"+r.dir, shallow)
-	_, err := At(shallow, "HEAD~1", config.Source{})
+	_, err := At(config.Source{Dir: shallow}, "HEAD~1")
 	st.Says(t, err, "git fetch --unshallow")
 }
 

@@ -50,17 +50,9 @@ func Origin(ctx context.Context, from config.Source, files []source.File) (*sour
 
 // holds reports whether a folder of the commit, read as from says, gives these files.
 func (l *local) holds(ctx context.Context, commit *object.Commit, folder string, from config.Source, files []source.File) bool {
-	hash := commit.TreeHash
-	if folder != "." {
-		top, err := object.GetTree(l.storage, hash)
-		if err != nil {
-			return false
-		}
-		entry, err := top.FindEntry(folder)
-		if err != nil {
-			return false
-		}
-		hash = entry.Hash
+	hash, err := findFolder(l, commit, folder)
+	if err != nil {
+		return false
 	}
 	scope, err := source.NewScope(from.Paths, from.Exclude)
 	if err != nil {

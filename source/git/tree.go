@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -42,6 +43,26 @@ func decode(store objects, hash plumbing.Hash, kind plumbing.ObjectType, into de
 func readCommit(store objects, hash plumbing.Hash) (*object.Commit, error) {
 	var commit object.Commit
 	return &commit, decode(store, hash, plumbing.CommitObject, &commit)
+}
+
+// findFolder returns the tree at a slash-separated path of a commit.
+func findFolder(store objects, commit *object.Commit, path string) (plumbing.Hash, error) {
+	hash := commit.TreeHash
+	if path == "." {
+		return hash, nil
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		var folder object.Tree
+		if err := decode(store, hash, plumbing.TreeObject, &folder); err != nil {
+			return hash, err
+		}
+		i := slices.IndexFunc(folder.Entries, func(e object.TreeEntry) bool { return e.Name == name && e.Mode == filemode.Dir })
+		if i < 0 {
+			return hash, source.Refuse("it has no folder %q", path)
+		}
+		hash = folder.Entries[i].Hash
+	}
+	return hash, nil
 }
 
 // peel returns what an annotated tag points to in the end, and any other object's own hash.

@@ -12,6 +12,7 @@ import (
 // findings is what some of a file's documents turned out to be.
 type findings struct {
 	tenants, profiles []Declaration
+	stamps            []stamp         // one for each tenant
 	unusable          tenant.Problems // documents of ours with no usable kind or name
 	broken            tenant.Problems // text that does not parse or is cut short, whosever it is
 	foreign           bool            // some document plainly says that it is something else
@@ -19,6 +20,7 @@ type findings struct {
 
 func (f *findings) add(other *findings) {
 	f.tenants = append(f.tenants, other.tenants...)
+	f.stamps = append(f.stamps, other.stamps...)
 	f.profiles = append(f.profiles, other.profiles...)
 	f.unusable = append(f.unusable, other.unusable...)
 	f.broken = append(f.broken, other.broken...)

@@ -16,6 +16,8 @@ type File struct {
 	// Ours says that the file holds a declaration, or is unreadable and either mentions grantd.dev
 	// or held a declaration when it last read. Any other file is passed over.
 	Ours bool `json:"ours,omitempty"`
+
+	stamps []stamp // one for each tenant; none in a File from the journal
 }
 
 // Declaration is one named document. If it has problems, only its name, origin and store are reliable.

@@ -52,7 +52,7 @@ func Read(previous []*File, revision *source.Revision) ([]*File, error) {
 			kept += len(old.Tenants) + len(old.Profiles)
 			continue
 		}
-		d := newDraft(file, old != nil && old.Ours)
+		d := newDraft(file, old)
 		files[i], drafts = d.file, append(drafts, d)
 		// Counting the plain ones first refuses an oversized revision without parsing it.
 		if certain, size = certain+d.certain, size+len(file.Data); kept+certain > MaxDeclarations {
@@ -62,7 +62,10 @@ func Read(previous []*File, revision *source.Revision) ([]*File, error) {
 	if kept > MaxDeclarations {
 		return nil, ErrTooMany
 	}
-	if err := parse(drafts, MaxDeclarations-kept, freeAliased+size/bytesPerAliased); err != nil {
+	var left room
+	left.declarations.Store(int64(MaxDeclarations - kept))
+	left.aliased.Store(int64(freeAliased + size/bytesPerAliased))
+	if err := parse(drafts, &left); err != nil {
 		return nil, err
 	}
 	for _, d := range drafts {
@@ -74,6 +77,7 @@ func Read(previous []*File, revision *source.Revision) ([]*File, error) {
 // draft is a file that is being read.
 type draft struct {
 	file         *File
+	earlier      earlier
 	wasOurs      bool
 	mentionsUs   bool
 	commentedOut bool // a kind is in a comment, as when someone takes a declaration out on purpose
@@ -83,8 +87,8 @@ type draft struct {
 	found        findings
 }
 
-func newDraft(file source.File, wasOurs bool) *draft {
-	d := &draft{file: &File{Path: file.Path, Hash: file.Hash}, wasOurs: wasOurs}
+func newDraft(file source.File, old *File) *draft {
+	d := &draft{file: &File{Path: file.Path, Hash: file.Hash}, earlier: earlierIn(old), wasOurs: old != nil && old.Ours}
 	data, err := text.Decode(file.Data)
 	if err != nil {
 		d.refuse(err.Error())
@@ -96,7 +100,7 @@ func newDraft(file source.File, wasOurs bool) *draft {
 		words = bytes.ReplaceAll(words, []byte{0}, nil)
 	}
 	has := func(word string) bool { return bytes.Contains(words, []byte(word)) }
-	if !wasOurs && !has("grantd") && !has("tenant") && !has("store") {
+	if !d.wasOurs && !has("grantd") && !has("tenant") && !has("store") {
 		return d
 	}
 	d.mentionsUs, d.commentedOut = has(group), has("kind:")
@@ -119,47 +123,73 @@ func (d *draft) refuse(message string) {
 	d.found.broken = append(d.found.broken, tenant.Problem{Position: tenant.Position{File: d.file.Path}, Message: message})
 }
 
-// parse reads the drafts' chunks on every core, within the room that the revision has left.
-func parse(drafts []*draft, maxDeclared, maxAliased int) error {
+// room is what a revision may still hold.
+type room struct{ declarations, aliased atomic.Int64 }
+
+func (r *room) take(file string, aliased int) error {
+	if r.aliased.Add(-int64(aliased)) < 0 {
+		return fmt.Errorf("%s: %w", text.Printable(file), ErrAliases)
+	}
+	if r.declarations.Add(-1) < 0 {
+		return ErrTooMany
+	}
+	return nil
+}
+
+// parse reads the drafts' chunks on every core.
+func parse(drafts []*draft, left *room) error {
 	type job struct {
+		draft  *draft
 		chunks []yamlx.Chunk
 		found  *findings
 	}
 	var jobs []job
 	for _, d := range drafts {
 		for i := range d.batches {
-			jobs = append(jobs, job{d.chunks[i*batchSize : min((i+1)*batchSize, len(d.chunks))], &d.batches[i]})
+			jobs = append(jobs, job{d, d.chunks[i*batchSize : min((i+1)*batchSize, len(d.chunks))], &d.batches[i]})
 		}
 	}
-	formats := sharedFormats()
-	var next, declared, aliased atomic.Int64
-	work := func() error {
-		for i := next.Add(1) - 1; i < int64(len(jobs)); i = next.Add(1) - 1 {
-			found := jobs[i].found
-			for _, chunk := range jobs[i].chunks {
-				documents, problems := chunk.Parse()
-				found.broken = append(found.broken, problems...)
-				for _, document := range documents {
-					ours := formats.read(document, found)
-					if ours && aliased.Add(int64(document.Aliased)) > int64(maxAliased) {
-						return fmt.Errorf("%s: %w", text.Printable(chunk.File), ErrAliases)
-					}
-					if ours && declared.Add(1) > int64(maxDeclared) {
-						return ErrTooMany
-					}
-				}
-			}
-		}
-		return nil
-	}
+	var next atomic.Int64
 	var workers errgroup.Group
 	for range min(runtime.GOMAXPROCS(0), len(jobs)) {
 		workers.Go(func() error {
 			defer next.Store(int64(len(jobs))) // a refusal stops the other workers too
-			return work()
+			for i := next.Add(1) - 1; i < int64(len(jobs)); i = next.Add(1) - 1 {
+				for _, chunk := range jobs[i].chunks {
+					if err := jobs[i].draft.readChunk(chunk, jobs[i].found, left); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
 		})
 	}
 	return workers.Wait()
+}
+
+func (d *draft) readChunk(chunk yamlx.Chunk, found *findings, left *room) error {
+	s := stampOf(chunk)
+	if declaration, ok := d.earlier.tenantAt(s); ok {
+		found.tenants, found.stamps = append(found.tenants, declaration), append(found.stamps, s)
+		return left.take(chunk.File, 0)
+	}
+	documents, problems := chunk.Parse()
+	found.broken = append(found.broken, problems...)
+	for _, document := range documents {
+		if !sharedFormats().read(document, found) {
+			continue
+		}
+		if err := left.take(chunk.File, document.Aliased); err != nil {
+			return err
+		}
+	}
+	for _, declaration := range found.tenants[len(found.stamps):] {
+		if len(documents) > 1 || len(problems)+len(declaration.Problems) > 0 {
+			s = stamp{}
+		}
+		found.stamps = append(found.stamps, s)
+	}
+	return nil
 }
 
 // finish decides whether the file is ours.
@@ -176,7 +206,7 @@ func (d *draft) finish() {
 	if d.file.Ours = declares || len(found.broken) > 0 && (d.wasOurs || d.mentionsUs); !d.file.Ours {
 		return
 	}
-	d.file.Tenants, d.file.Profiles = found.tenants, found.profiles
+	d.file.Tenants, d.file.stamps, d.file.Profiles = found.tenants, found.stamps, found.profiles
 	unreadable := slices.Concat(found.unusable, found.broken)
 	yamlx.Sort(unreadable)
 	d.file.Unreadable = slices.Clone(unreadable[:min(len(unreadable), maxUnreadable)])
