@@ -45,11 +45,7 @@ func (st *stage) firstApplies(w workload, superuser bool, script *series, target
 		first.add(sample{took: times[edge-1].Sub(one.start)})
 		last.add(sample{took: times[st.n-1].Sub(times[st.n-1-edge])})
 	}
-	r := row{series: whole, targets: targets}
-	if len(script.values) > 0 {
-		r.against = &yardstick{"script", *script}
-	}
-	st.report(r)
+	st.report(row{series: whole, against: yardstick{"script", *script}, targets: targets})
 	st.report(row{name: fmt.Sprintf("first %d tenants", edge), series: first, note: "from the program's start"})
 	st.report(row{name: fmt.Sprintf("last %d tenants", edge), series: last})
 }
@@ -97,7 +93,7 @@ func (s *site) lifecycle(l *lifecycle) {
 }
 
 func (st *stage) reportLifecycle(l lifecycle, peer string, peers lifecycle, targets ...target) {
-	st.report(row{name: "first apply", series: l.first, against: &yardstick{peer, peers.first}, targets: targets})
-	st.report(row{name: "nothing to do", series: l.nothing, against: &yardstick{peer, peers.nothing}, targets: targets})
-	st.report(row{name: "one more tenant", series: l.more, against: &yardstick{peer, peers.more}, targets: targets})
+	st.report(row{name: "first apply", series: l.first, against: yardstick{peer, peers.first}, targets: targets})
+	st.report(row{name: "nothing to do", series: l.nothing, against: yardstick{peer, peers.nothing}, targets: targets})
+	st.report(row{name: "one more tenant", series: l.more, against: yardstick{peer, peers.more}, targets: targets})
 }

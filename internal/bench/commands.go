@@ -2,9 +2,10 @@ package main
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/grantd/grantd/internal/text"
 )
 
 func readingCommands(st *stage) {
@@ -16,7 +17,7 @@ func readingCommands(st *stage) {
 		args []string
 		want string
 	}{
-		{[]string{"validate", "."}, strconv.Itoa(len(s.tenants) % 1000)}, // whatever groups the digits
+		{[]string{"validate", "."}, "no problems in " + text.Count(len(s.tenants), "tenant")},
 		{[]string{"diff", "HEAD~", "HEAD"}, name},
 		{[]string{"status"}, "ready"},
 		{[]string{"history"}, name},

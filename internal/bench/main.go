@@ -95,7 +95,7 @@ func run(ctx context.Context, o options) (err error) {
 	}
 	slices.Sort(sizes)
 
-	fmt.Printf("`make bench BENCHFLAGS=%q` on %s.\n\n", strings.Join(os.Args[1:], " "), machine())
+	fmt.Printf("`%s` on %s.\n\n", commandLine(os.Args[1:]), machine())
 	results := newTable(os.Stdout)
 	for _, n := range slices.Compact(sizes) {
 		st := &stage{ctx: ctx, options: o, n: n, table: results}
@@ -143,4 +143,18 @@ func (o options) build(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("make build: %w", err)
 	}
 	return filepath.Abs("bin/grantd")
+}
+
+// commandLine returns how to make this run again.
+func commandLine(args []string) string {
+	if len(args) == 0 {
+		return "make bench"
+	}
+	quoted := slices.Clone(args)
+	for i, arg := range args {
+		if regexp.QuoteMeta(arg) != arg {
+			quoted[i] = "'" + arg + "'"
+		}
+	}
+	return "go run ./internal/bench " + strings.Join(quoted, " ")
 }

@@ -46,13 +46,11 @@ func (r *revocations) time(d *daemon, name, revision string, all int, backlog fu
 // row judges the slowest run, and none if the daemon had ever run out of other work.
 func (r *revocations) row() row {
 	backlog, slowest := slices.Min(r.backlogs), slices.Max(r.values)
+	note := fmt.Sprintf("%d or more tenants were waiting", backlog)
 	if backlog == 0 {
-		slowest = math.NaN()
+		slowest, note = math.NaN(), "the other work was done first; raise -n"
 	}
-	return row{
-		series: r.series, targets: []target{known("each within 2 s", slowest, 2)},
-		note: fmt.Sprintf("%d or more tenants were waiting", backlog),
-	}
+	return row{series: r.series, targets: []target{known("each within 2 s", slowest, 2)}, note: note}
 }
 
 func revokeInFirstApply(st *stage) {

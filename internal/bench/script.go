@@ -102,7 +102,7 @@ func (s *site) psql(database, script string) func() sample {
 	verifier := s.server.Strings(s, "", "SELECT rolpassword FROM pg_authid WHERE rolname = $1", neighbourName)[0]
 	file := s.write("script.sql", strings.ReplaceAll(script, "{password}", verifier))
 	url := s.postgresURL(login{user: s.server.Superuser, password: s.server.Password, database: database})
-	cmd := s.program(s.server.Tool(s, "psql"), []string{"PGPASSWORD=" + s.server.Password}, "-Xq", "-v", "ON_ERROR_STOP=1", "-f", file, url)
+	cmd := s.program(s.server.Tool(s, "psql"), nil, "-Xq", "-v", "ON_ERROR_STOP=1", "-f", file, url)
 	return func() sample { return s.timeProgram(cmd) }
 }
 

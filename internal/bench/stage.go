@@ -91,14 +91,14 @@ func (st *stage) share() {
 	st.shared, st.own = st.own, nil
 }
 
-// yardstick returns the script's times for W(n), and runs it if no scenario has. It closes the
-// scenario's site, so call it first.
-func (st *stage) yardstick() *yardstick {
-	if len(st.script.values) == 0 {
+// yardstick returns the script's times for W(n), and runs it if no scenario has, unless this run is
+// only for -keep. It closes the scenario's site, so call it first.
+func (st *stage) yardstick() yardstick {
+	if len(st.script.values) == 0 && st.keep == "" {
 		st.script.add(st.fresh(schemas).runScript(st.n))
 		st.closeOwn()
 	}
-	return &yardstick{"script", st.script}
+	return yardstick{"script", st.script}
 }
 
 func (st *stage) closeOwn() {

@@ -34,7 +34,7 @@ func (s *series) median() float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-// yardstick is what a figure is a ratio to.
+// yardstick is what a figure is a ratio to. One with no runs is none.
 type yardstick struct {
 	name string
 	series
@@ -71,13 +71,13 @@ type row struct {
 	n    int
 	series
 	unit    unit
-	against *yardstick
+	against yardstick
 	targets []target
 	note    string
 }
 
 func (r *row) ratio() float64 {
-	if r.against == nil {
+	if len(r.against.values) == 0 {
 		return math.NaN()
 	}
 	return r.median() / r.against.median()
@@ -107,7 +107,7 @@ func (t *table) add(r row) {
 	if len(r.values) > 1 {
 		spread = fmt.Sprintf("%s to %s (%d)", r.unit.format(slices.Min(r.values)), r.unit.format(slices.Max(r.values)), len(r.values))
 	}
-	if r.against != nil {
+	if len(r.against.values) > 0 {
 		beside, ratio = r.against.name+" "+seconds.format(r.against.median()), threeDigits(r.ratio())+" x"
 	}
 	if r.peak > 0 {

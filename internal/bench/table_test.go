@@ -8,7 +8,7 @@ import (
 func TestTheTableJudgesMediansAgainstTheTargetsOfTheirSize(t *testing.T) {
 	var out strings.Builder
 	results := newTable(&out)
-	script := &yardstick{"script", series{values: []float64{12, 8}}}
+	script := yardstick{"script", series{values: []float64{12, 8}}}
 	targets := []target{ratio(usualSize, 0.75), flat(), lean()}
 	for _, c := range []struct {
 		row  row

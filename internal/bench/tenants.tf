@@ -46,13 +46,24 @@ resource "postgresql_schema" "tenant" {
   owner    = postgresql_role.login["${each.key}_migrator"].name
 }
 
-resource "postgresql_grant" "usage" {
-  for_each    = { for pair in setproduct(var.tenants, ["app", "reports"]) : join("_", pair) => pair[0] }
+resource "postgresql_grant" "app_usage" {
+  for_each    = var.tenants
   database    = var.database
-  schema      = postgresql_schema.tenant[each.value].name
-  role        = postgresql_role.login[each.key].name
+  schema      = postgresql_schema.tenant[each.key].name
+  role        = postgresql_role.login["${each.key}_app"].name
   object_type = "schema"
   privileges  = ["USAGE"]
+}
+
+# Two grants on one schema at once fail with "tuple concurrently updated".
+resource "postgresql_grant" "reports_usage" {
+  for_each    = var.tenants
+  database    = var.database
+  schema      = postgresql_schema.tenant[each.key].name
+  role        = postgresql_role.login["${each.key}_reports"].name
+  object_type = "schema"
+  privileges  = ["USAGE"]
+  depends_on  = [postgresql_grant.app_usage]
 }
 
 resource "postgresql_grant" "existing" {
