@@ -211,6 +211,7 @@ func (a *adoption) importAll() {
 	a.commit()
 	a.exits(1, "apply")
 	a.expect(tenant.StateBlocked, fault.Denied, shop, crm)
+	contains(a.t, a.exits(1, "access", shop), "is blocked")
 	a.stores["old"].settings = "adoptable: " + after(a.t, a.imported, "#   adoptable: ")
 	a.configure()
 }
@@ -277,8 +278,9 @@ func (a *adoption) expectOutsidersKept() {
 			a.t.Errorf("an outsider is listed as managed: %+v", e)
 		}
 	}
-	for _, e := range a.entriesOf(shop, "shop_web") {
-		if e.User != "shop-web" || e.Origin != audit.Adopted && e.Origin != audit.Declared {
+	// On etcd its role was exchanged for one of grantd's, and it dates from that.
+	for _, e := range a.entriesOf(crm, "crm", "people") {
+		if e.User != "crm" || e.Origin != audit.Adopted && a.server.Version.Kind() != tenant.Etcd {
 			a.t.Errorf("an adopted login is listed as %+v", e)
 		}
 	}

@@ -163,6 +163,25 @@ func TestVerifyFailsWhatItCannotProve(t *testing.T) {
 	contains(t, s.exits(1, "verify"), "not verified: store pg")
 }
 
+func TestVerifyIsNotMisledByAPassInFlight(t *testing.T) {
+	t.Parallel()
+	s := onEveryKind(t)
+	var names []string
+	for store := range s.stores {
+		names = append(names, s.declare(store, store, "users: [{name: app, access: owner, rotation: {every: 1s}}]"))
+	}
+	s.commit()
+	s.daemon()
+	s.awaitReady(names...)
+	testenv.Eventually(t, func() error {
+		s.run("verify")
+		if events := len(s.history("")); events < 4*len(names) {
+			return fmt.Errorf("there have been only %d events", events)
+		}
+		return nil
+	})
+}
+
 // entriesOf returns what access lists for one login, which must be something.
 func (s *site) entriesOf(name, login string, object ...string) []audit.Entry {
 	s.t.Helper()

@@ -5,8 +5,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/grantd/grantd/internal/check"
@@ -140,6 +142,33 @@ func TestDoctorNamesWhatIsWrongOnThisMachine(t *testing.T) {
 			test(t, s)
 		})
 	}
+}
+
+func TestDoctorsCommandsMendFoldersThatCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t)
+	s.settings = "credentials: {dir: sink}"
+	s.configure()
+	s.commit()
+	for _, dir := range []string{s.stateDir(), filepath.Join(s.dir, "sink")} {
+		must(t, os.Mkdir(dir, 0o500))
+	}
+	doctorAsUser := func() string {
+		cmd := s.command("doctor")
+		if os.Getuid() == 0 { // whom no folder refuses
+			const nobody = 65534
+			shell(t, fmt.Sprintf("chown -R %d '%s' && chmod o+x '%s' '%s'", nobody, s.dir, filepath.Dir(s.dir), filepath.Dir(cmd.Path)))
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		}
+		out, _ := cmd.CombinedOutput() // the totals say whether it failed
+		return string(out)
+	}
+	found := doctorAsUser()
+	contains(t, found, "cannot be written", " 2 failed.")
+	for _, mend := range regexp.MustCompile(`install -d .*`).FindAllString(found, -1) {
+		shell(t, mend)
+	}
+	contains(t, doctorAsUser(), " 0 failed.")
 }
 
 func TestDoctorGivesUpOnAStoreThatDoesNotAnswer(t *testing.T) {

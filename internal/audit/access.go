@@ -135,9 +135,17 @@ func (a *Auditor) find(ctx context.Context, name string) (*store, *tenant.Record
 		}
 	}
 	if best == nil {
-		return nil, nil, cmp.Or(errors.Join(errs...), unknownTenant(name))
+		return nil, nil, cmp.Or(errors.Join(errs...), a.whyNoRecord(ctx, name))
 	}
 	return home, best, nil
+}
+
+func (a *Auditor) whyNoRecord(ctx context.Context, name string) error {
+	statuses, err := a.statuses(ctx, name)
+	if len(statuses) == 0 {
+		return cmp.Or(err, unknownTenant(name))
+	}
+	return fmt.Errorf("tenant %q is %s, and has nothing on a store yet; `grantd status %[1]s` says why", name, statuses[0].State)
 }
 
 // holdersOf finds whose the logins are that reach a tenant.

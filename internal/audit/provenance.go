@@ -124,6 +124,9 @@ type lineage struct {
 	grants map[grantKey][]step     // newest first
 	joined map[string]*state.Event // by role: when the user's way to it was complete
 	opened *state.Event            // when the user last became able to log in
+	// adoption is the first event to change an adopted user. Its default privileges date nothing,
+	// since an object that it did not have to grant on may be older than it.
+	adoption *state.Event
 }
 
 type grantKey struct{ holder, privilege string }
@@ -143,6 +146,9 @@ func newLineage(u *tenant.UserRecord, events []state.Event) *lineage {
 		e := &events[i]
 		for j := range e.Changes {
 			s := step{&e.Changes[len(e.Changes)-1-j], e}
+			if u.Adopted && u.Has(s.Subject) {
+				l.adoption = e
+			}
 			switch {
 			case s.Op == fact.Remove && e.Outcome != state.Applied:
 			case s.Kind == fact.DefaultPrivilege, s.Kind == fact.Privilege && s.Value == "":
@@ -198,7 +204,7 @@ func (l *lineage) granted(reach drivers.Reach) (byDefault *state.Event) {
 		switch {
 		case !gives(s.Fact, reach):
 		case s.Kind == fact.DefaultPrivilege:
-			if s.Op == fact.Add && byDefault == nil {
+			if s.Op == fact.Add && byDefault == nil && (l.adoption == nil || s.event.Revision != l.adoption.Revision) {
 				byDefault = s.event
 			}
 		case s.Op == fact.Add:
