@@ -14,7 +14,7 @@ dist: $(ARCHES:%=dist-%)
 dist-common:
 	rm -rf dist
 	mkdir -p dist/common/completions dist/common/monitoring
-	cp -R LICENSE README.md docs deploy/systemd/grantd.service deploy/package/grantd.yaml dist/common/
+	cp -R LICENSE README.md docs deploy/systemd/grantd.service deploy/package/grantd.yaml deploy/package/postinstall.sh dist/common/
 	cp deploy/monitoring/alerts.yaml deploy/monitoring/dashboard.json dist/common/monitoring/
 	for shell in bash fish zsh; do \
 		CGO_ENABLED=0 go run -trimpath ./cmd/grantd completion $$shell > dist/common/completions/grantd.$$shell || exit; \
