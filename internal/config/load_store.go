@@ -11,11 +11,6 @@ import (
 func (l *loader) store(field string, s *Store) {
 	l.name(field, s.Name)
 	if err := s.ParseURL(); err != nil {
-		// In {url: ...} a comma inside a password starts a new key, whose error would show it.
-		at := l.At(field + ".url")
-		l.Problems = slices.DeleteFunc(l.Problems, func(p tenant.Problem) bool {
-			return p.Field == field && p.Line == at.Line && p.Column > at.Column && l.Typed(field+".url")
-		})
 		l.Addf(field+".url", "%s", err)
 	}
 	l.secret(field+".password", &s.Password)

@@ -127,11 +127,13 @@ func (d *decoder) null(s *shape, node *yaml.Node, at place) {
 func (d *decoder) structure(s *shape, node *yaml.Node, target reflect.Value, at place) {
 	typed := make([]*yaml.Node, len(s.members))
 	var meant []string
+	afterURL := false
 	eachPair(node, false, func(key, value *yaml.Node, merged bool) {
+		defer func() { afterURL = afterURL || node.Style&yaml.FlowStyle != 0 && (mayBeURL(key) || mayBeURL(value)) }()
 		i := slices.Index(s.names, key.Value)
 		switch {
 		case i < 0:
-			meant = append(meant, d.unknownKey(s, key, at))
+			meant = append(meant, d.unknownKey(s, key, at, afterURL))
 		case typed[i] == nil:
 			typed[i] = key
 			m, below := s.members[i], at.below(key.Value)
@@ -156,8 +158,12 @@ func (d *decoder) structure(s *shape, node *yaml.Node, target reflect.Value, at 
 	}
 }
 
-// unknownKey reports a key, and returns the one that it probably stands for.
-func (d *decoder) unknownKey(s *shape, key *yaml.Node, at place) string {
+// mayBeURL reports whether a node is unquoted text that could be a URL or a connection string.
+func mayBeURL(node *yaml.Node) bool { return node.Style == 0 && strings.ContainsAny(node.Value, ":=") }
+
+// unknownKey reports a key, and returns the one that it probably stands for. Within braces a comma
+// ends an unquoted URL, so a key after one may be the rest of a password, and is not shown.
+func (d *decoder) unknownKey(s *shape, key *yaml.Node, at place, afterURL bool) string {
 	if d.full() {
 		return ""
 	}
@@ -166,6 +172,8 @@ func (d *decoder) unknownKey(s *shape, key *yaml.Node, at place) string {
 	switch {
 	case glued && closest == name:
 		d.failKey(key, at, "put a space after %q", name+":")
+	case afterURL && closest == "":
+		d.failKey(key, at, "unknown key; if it is the rest of a value with a comma in it, put that value in quotes")
 	case closest != "":
 		d.failKey(key, at, "unknown key %s; did you mean %q?", Quote(name), closest)
 	default:

@@ -41,7 +41,8 @@ func (c Chunk) Parse() ([]Document, tenant.Problems) {
 		return nil, tenant.Problems{{Position: start, Message: fmt.Sprintf(
 			"the document is past the limit of about %d values; split it", maxMarks)}}
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(c.Text))
+	// The parser takes only version 1.1. The versions differ in how they convert text, which Decode never does.
+	loader, err := yaml.NewLoader(bytes.NewReader(bytes.TrimPrefix(c.Text, []byte("%YAML 1.2"))))
 	var documents []Document
 	for err == nil {
 		var node yaml.Node
@@ -89,6 +90,10 @@ func (c Chunk) syntaxProblem(err error) tenant.Problem {
 		return tenant.Problem{Position: at, Message: "not valid text: " + fault.Message + "; save the file as UTF-8"}
 	}
 	at.Line, at.Column = c.linesBefore+max(fault.Mark.Line, 1), fault.Mark.Column
+	if strings.HasPrefix(fault.Message, "unknown anchor") { // whose name may be the end of an unquoted password
+		return tenant.Problem{Position: at, Message: "not valid YAML: unknown anchor; " +
+			"an anchor must come first in the same document, and text that starts with * needs quotes"}
+	}
 	message := "not valid YAML: " + text.Printable(fault.Message)
 	if from := fault.ContextMark.Line; fault.ContextMsg != "" && from > 0 && from != fault.Mark.Line {
 		message += fmt.Sprintf(" (%s that starts on line %d)", fault.ContextMsg, c.linesBefore+from)
@@ -122,8 +127,6 @@ func syntaxMend(message, line, next string) string {
 		return "resolve the merge conflict"
 	case strings.Contains(line, "\u00a0"):
 		return "replace the no-break spaces with plain ones"
-	case strings.Contains(message, "unknown anchor"):
-		return "an anchor must come first in the same document, and text that starts with * needs quotes"
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "alphabetic or numeric"):
 		return "put the value in quotes"
 	case strings.Contains(message, "expected ','"):

@@ -23,6 +23,10 @@ func (c Chunk) Line() int { return c.linesBefore + 1 }
 // Split cuts UTF-8 text into chunks, leaving out those that hold only comments. YAML reserves a
 // line that starts with "---" as a marker even inside a scalar, so this needs no parser.
 func Split(file string, text []byte) iter.Seq[Chunk] {
+	// Files that were joined with cat each bring their own byte-order mark, which YAML allows.
+	if mark := []byte("\ufeff"); bytes.Contains(text, mark) {
+		text = bytes.ReplaceAll(text, append([]byte("\n"), mark...), []byte("\n"))
+	}
 	return func(yield func(Chunk) bool) {
 		chunk := Chunk{File: file}
 		start, offset, lines := 0, 0, 0

@@ -40,7 +40,7 @@ func privileges() []string {
 		"select", "insert", "update", "delete", "references", "trigger", "execute", "create",
 		"truncate", "maintain", "usage", "connect", "temporary",
 		"alter", "drop", "index", "event", "create view", "show view", "create routine", "alter routine",
-		"create temporary tables", "lock tables", "delete history",
-		"read", "write", "readwrite",
+		"create temporary tables", "lock tables", "delete history", "show create routine",
+		"read", "write",
 	}
 }
