@@ -193,3 +193,22 @@ func TestOldCertificatesNeverWorkAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestATenantNamedRegistryGetsNothingOfKubernetes(t *testing.T) {
+	onPrivate(t, testenv.Options{}, func(t *testing.T, s *testenv.Server) {
+		h, root := drivertest.New(t, backend{s}), byHand(t, s)
+		root.put("/registry/secrets/default/plans")
+		whole, part := h.Tenant("registry"), h.Tenant("part")
+		whole.Name, part.Container.Prefix = "registry", "/registry/secrets/"
+		whole.Container.Prefix = "/registry/"
+		for _, tn := range []*drivertest.Tenant{whole, part} {
+			tn.Declare("adopt: true\nusers: [{name: app, access: readonly}]")
+			h.Converge()
+			tn.Expect(tenant.StateBlocked, fault.Conflict)
+			if _, made := root.roles(tn.Login("app")); made || tn.HasCredential("app") {
+				t.Errorf("%s got a login or a credential", tn.Name)
+			}
+			tn.Remove()
+		}
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/grantd/grantd/internal/check"
@@ -124,14 +125,22 @@ func (s *session) checkClientCA() []check.Finding {
 	return []check.Finding{check.Pass("clientCA can sign certificates until " + ca.Leaf.NotAfter.Format(time.DateOnly))}
 }
 
+// enforcesPrefixes reports whether a release has the fixes for CVE-2026-33343, CVE-2026-33413,
+// CVE-2026-44283 and GHSA-xg4h-6gfc-h4m8. No 3.4 has the last.
+func enforcesPrefixes(version *semver.Version) bool {
+	firstPatch := map[uint64]uint64{5: 33, 6: 14, 7: 1}
+	return version.Major() > 3 || version.Minor() >= 5 && version.Patch() >= firstPatch[version.Minor()]
+}
+
 // incurable lists what etcd allows and grantd cannot prevent.
 func (s *session) incurable() []check.Finding {
 	findings := []check.Finding{check.Warn(
 		"a watch that is open when its login is retired or deleted goes on receiving events",
 		"after a leak, restart the members one by one")}
-	if !s.atLeast(5) {
+	if !enforcesPrefixes(s.version) {
 		findings = append(findings, check.Warn(
-			"on etcd 3.4 any tenant can compact the store's history, and list the names of others' leased keys", "upgrade etcd"))
+			fmt.Sprintf("etcd %s has published flaws that can let a tenant reach others' keys, whatever its permissions", s.version),
+			"upgrade to etcd 3.5.33, 3.6.14, 3.7.1 or later; until then, host only tenants that trust each other"))
 	}
 	if s.store.TLS.CertFile != "" {
 		findings = append(findings, check.Warn(

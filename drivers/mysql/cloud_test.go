@@ -86,7 +86,7 @@ func (c cloud) as(user, identity string) visitor {
 
 func (c cloud) shutOut(delivered credential.Credential, identity string) {
 	c.t.Helper()
-	if _, err := c.logIn(delivered, identity); !errors.Is(err, drivertest.ErrRefused) && !errors.Is(err, gomysql.ErrUnknownPlugin) {
+	if _, err := c.logIn(delivered, identity); !errors.Is(err, drivertest.ErrRefused) {
 		c.t.Errorf("%q should not log in as %s, but gave: %v", identity, delivered.Env["DB_USER"], err)
 	}
 }
@@ -198,23 +198,24 @@ func TestEntraUsersGroupsAndServicesLogInWithTheirOwnTokens(t *testing.T) {
 	users := func(name string) string {
 		return fmt.Sprintf(`- {name: analyst, auth: entra, entra: {name: %s}, connectionLimit: 5, grants: [{table: items, privileges: [select]}]}
 - {name: team, auth: entra, entra: {name: %s, type: group}, access: readonly}
-- {name: worker, auth: entra, entra: {objectId: %s, type: service}, access: readwrite}`, name, group, service)
+- {name: worker, auth: entra, entra: {name: worker, objectId: %s, type: service}, access: readwrite}`, name, group, service)
 	}
 	c.withItems("")
 	c.apply(staff + users(analyst))
-	open := c.as("analyst", analyst).allowed("SELECT * FROM items").refused("DELETE FROM items")
+	c.as("analyst", analyst).allowed("SELECT * FROM items").refused("DELETE FROM items")
 	c.as("team", group).allowed("SELECT * FROM items").refused("DELETE FROM items")
 	worker := c.as("worker", service).allowed("DELETE FROM items").refused("DROP TABLE items")
 	c.shutOut(c.acme.Credential("worker"), analyst)
-	former := c.acme.Credential("analyst")
-	if _, has := former.Env[credential.PasswordKey]; has || former.Env["DB_USER"] != analyst {
-		t.Errorf("the credential has a password, or is for %q", former.Env["DB_USER"])
+	delivered := c.acme.Credential("analyst")
+	if _, has := delivered.Env[credential.PasswordKey]; has || delivered.Env["DB_USER"] != analyst {
+		t.Errorf("the credential has a password, or is for %q", delivered.Env["DB_USER"])
 	}
 
-	c.apply(staff + users(successor))
-	c.as("analyst", successor).allowed("SELECT * FROM items").refused("DELETE FROM items")
-	c.shutOut(former, analyst)
-	open.ended()
+	c.acme.Declare(staff + users(successor))
+	c.Converge()
+	c.acme.Expect(tenant.StateBlocked, fault.Moved)
+	c.as("analyst", analyst).allowed("SELECT * FROM items")
+	c.shutOut(delivered, successor)
 
 	c.apply(staff)
 	worker.ended()
@@ -226,30 +227,26 @@ func TestEntraUsersGroupsAndServicesLogInWithTheirOwnTokens(t *testing.T) {
 	}
 }
 
-func TestAUserGoesFromAPasswordToACloudIdentityAndBack(t *testing.T) {
+func TestACloudUserHasNoPasswordAndLosesOneThatIsSetByHand(t *testing.T) {
 	onEachCloud(t, func(t *testing.T, c cloud) {
-		const withPassword = "- {name: app, access: readonly}"
 		identity, auth := c.acme.Login("app"), "auth: aws-iam"
 		if c.auth == tenant.EntraID {
-			identity, auth = "app@example.com", "auth: entra, entra: {name: app@example.com}"
+			auth = "auth: entra, entra: {name: " + identity + "}"
 		}
-		c.withItems(withPassword + "\n- {name: born, access: readonly, " + strings.ReplaceAll(auth, "app@", "born@") + "}")
-		c.as("born", strings.Replace(identity, "app", "born", 1)).allowed("SELECT * FROM items").refused("DELETE FROM items")
-		password := c.acme.Credential("app")
-
-		c.apply(staff + "- {name: app, access: readonly, " + auth + "}")
-		token := c.acme.Credential("app")
-		if _, has := token.Env[credential.PasswordKey]; has {
-			t.Error("the credential still has a password")
+		c.withItems("- {name: app, access: readonly, " + auth + "}")
+		delivered := c.acme.Credential("app")
+		if _, has := delivered.Env[credential.PasswordKey]; has {
+			t.Error("the credential has a password")
 		}
 		c.as("app", identity).allowed("SELECT * FROM items").refused("DELETE FROM items")
-		c.shutOut(token, "another")
-		password.Env["DB_DSN"] += "&allowCleartextPasswords=true"
-		c.shutOut(password, "")
+		c.shutOut(delivered, "another")
 
-		c.apply(staff + withPassword)
-		c.as("app", "").allowed("SELECT * FROM items").refused("DELETE FROM items")
-		c.shutOut(token, identity)
-		c.shutOut(password, "")
+		c.byHand("ALTER USER $t_app IDENTIFIED WITH caching_sha2_password BY 'planted'")
+		planted := credential.Credential{Env: map[string]string{"DB_DSN": strings.Replace(delivered.Env["DB_DSN"], "@", ":planted@", 1)}}
+		_, err := c.logIn(planted, "")
+		must(t, err)
+		c.Converge()
+		c.shutOut(planted, "")
+		c.as("app", identity).allowed("SELECT * FROM items").refused("DELETE FROM items")
 	})
 }

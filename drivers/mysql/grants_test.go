@@ -2,12 +2,15 @@ package mysql_test
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
+	"github.com/grantd/grantd/internal/testenv"
 )
 
 func TestNamesStayNames(t *testing.T) {
@@ -37,6 +40,22 @@ func TestNamesStayNames(t *testing.T) {
 
 		s.apply(owner + "- {name: clerk, grants: [{table: Items, privileges: [select]}]}")
 		s.as("clerk").refused(uses...)
+	})
+}
+
+func TestALongLoginIsShortenedIfDerivedAndRefusedIfTyped(t *testing.T) {
+	onEach(t, func(t *testing.T, s *scene) {
+		const long = "reporting-service-of-eu-"
+		typed := s.Tenant("typed")
+		typed.Declare("users: [{name: app, access: owner, login: " + s.expand("$t_") + strings.Repeat("x", 23) + "}]")
+		s.staffed("- {name: " + long + "a, access: readwrite}\n- {name: " + long + "b, access: readonly}")
+		s.as(long + "a").allowed("DELETE FROM items")
+		s.as(long + "b").allowed("SELECT * FROM items").refused("DELETE FROM items")
+
+		typed.Expect(tenant.StateBlocked, fault.Invalid)
+		if message := typed.Status().Message; !strings.Contains(message, "has 36 characters") || s.HasContainer(t, typed.Container) {
+			t.Errorf("the database was made, or the status does not say why not: %s", message)
+		}
 	})
 }
 
@@ -208,6 +227,33 @@ func TestRolesAreRevokedOrReported(t *testing.T) {
 		s.as("reader").allowed("SELECT * FROM items").refused("DELETE FROM items")
 		if !s.mariaDB() {
 			s.open(s.dsn("$t_guest", "")).allowed("SET ROLE ALL").refused(s.expand("SELECT * FROM $db.items"))
+		}
+	})
+}
+
+func TestASurveyIsOneRoundTripHoweverManyTenantsItReads(t *testing.T) {
+	onEach(t, func(t *testing.T, s *scene) {
+		s.staffed("- {name: clerk, grants: [{table: items, privileges: [select]}]}")
+		s.Stop()
+		session, targets := s.Session(), []drivers.Target{s.acme.Target()}
+		statements := func() int {
+			s.Proxy.Reset()
+			_, err := session.Survey(t.Context(), targets)
+			must(t, err)
+			requests := s.Proxy.Requests()
+			if len(requests) != 1 || testenv.Writes(requests[0]) {
+				t.Fatalf("a survey of %d tenants sent %.80q", len(targets), requests)
+			}
+			return strings.Count(requests[0], ";\n") + 1
+		}
+		alone := statements()
+		for i := range 200 {
+			next := s.acme.Target()
+			next.Container.Database += strconv.Itoa(i)
+			targets = append(targets, next)
+		}
+		if together := statements(); together != alone || alone > 12 {
+			t.Errorf("a survey of one tenant took %d statements, and of %d took %d", alone, len(targets), together)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -194,17 +195,15 @@ func (s *scene) probe(user string, hosts []string, password secret.Text) error {
 // useAdmin makes an admin for this test alone. It has the manual's privileges, changed by the statements.
 func (s *scene) useAdmin(statements ...string) {
 	s.t.Helper()
-	privileges := `CREATE USER, PROCESS, SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, REFERENCES, INDEX, ALTER, CREATE TEMPORARY TABLES,
-		LOCK TABLES, EXECUTE, CREATE VIEW, SHOW VIEW, CREATE ROUTINE, ALTER ROUTINE, EVENT, TRIGGER, `
+	manual, err := os.ReadFile("../../docs/mysql.md")
+	must(s.t, err)
+	_, recipe, _ := strings.Cut(string(manual), "```sql\n")
+	recipe, _, _ = strings.Cut(recipe, ";\n```")
+	recipe = strings.NewReplacer("grantd", "$t_admin", "choose one", s.server.Password).Replace(recipe)
 	if s.mariaDB() {
-		privileges += "DELETE HISTORY, CONNECTION ADMIN"
-	} else {
-		privileges += "CONNECTION_ADMIN"
+		recipe = strings.Replace(recipe, "CONNECTION_ADMIN", "CONNECTION ADMIN, DELETE HISTORY", 1)
 	}
-	s.byHand(append([]string{
-		"CREATE USER $t_admin IDENTIFIED BY '" + s.server.Password + "'",
-		"GRANT " + privileges + " ON *.* TO $t_admin WITH GRANT OPTION",
-	}, statements...)...)
+	s.byHand(append([]string{recipe}, statements...)...)
 	s.Store.Admin = s.expand("$t_admin")
 	s.dropAtEnd("$t_admin")
 }
