@@ -51,8 +51,8 @@ type tour struct {
 }
 
 func (t *tour) give(ctx context.Context, keep bool) error {
-	t.Linef(report.Plain, "etcd is running at %s, with authentication on.", t.store.address)
-	t.Linef(report.Plain, "grantd is watching the Git repository %s.", t.repo.path)
+	t.heading("grantd keeps a store's logins and grants as a Git repository declares them.")
+	t.block(report.Plain, fmt.Sprintf("store       etcd at %s, with authentication on\nrepository  %s", t.store.address, t.repo.path))
 	t.Line()
 
 	limited, cancel := context.WithTimeout(ctx, patience)
@@ -70,12 +70,18 @@ func (t *tour) give(ctx context.Context, keep bool) error {
 	if keep {
 		return t.stay(ctx)
 	}
-	t.Linef(report.Plain, "That is all, and nothing is left behind. To commit tenants of your own, run it with --keep.")
+	t.Linef(report.Plain, "PostgreSQL and MySQL work the same way. The demo leaves nothing behind.")
+	t.Linef(report.Plain, "To commit tenants of your own: go run ./cmd/grantd-demo --keep")
 	return t.Flush()
 }
 
 func (t *tour) heading(text string) {
 	t.Linef(report.Bold, "%s", text)
+	t.Line()
+}
+
+func (t *tour) say(format string, args ...any) {
+	t.Linef(report.Plain, format, args...)
 	t.Line()
 }
 
@@ -94,8 +100,7 @@ func (t *tour) commitTenants(ctx context.Context) error {
 	}
 	t.block(report.Dim, "# acme.yaml; globex.yaml is alike\n"+acme.content)
 	t.Line()
-	t.Linef(report.Plain, "grantd finds commit %.7s:", hash)
-	t.Line()
+	t.say("grantd finds commit %.7s:", hash)
 	return t.follow(ctx, func(s *report.Status, _ state.Event) bool { return s.Counts()[tenant.StateReady] == 2 })
 }
 
@@ -105,6 +110,7 @@ func (t *tour) showIsolation(ctx context.Context) error {
 	if err := errors.Join(delivered[0].Err, delivered[1].Err); err != nil {
 		return err
 	}
+	t.say("Each application is handed a file, and logs in with nothing else:")
 	t.block(report.Dim, "# credentials/acme/app.env")
 	shown := maps.Clone(delivered[0].Env)
 	shown[credential.PasswordKey] = "..."
@@ -146,6 +152,7 @@ func (t *tour) showRepair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.say("Somebody with root lets acme read globex's keys:")
 	t.Linef(report.Yellow, "%s%-10s  role grant-permission %s read /globex/ --prefix", indent, root, user.Roles[0])
 	// Now and then a sweep takes the grant away before acme has had its look.
 	var stolen clientv3.OpResponse
@@ -159,8 +166,7 @@ func (t *tour) showRepair(ctx context.Context) error {
 	}
 	t.showAttempt(t.acme, clientv3.OpGet(othersKey), report.Yellow, outcome(stolen))
 	t.Line()
-	t.Linef(report.Plain, "No commit allows that, so grantd's next sweep takes it away:")
-	t.Line()
+	t.say("No commit allows that, so grantd's next sweep takes it away:")
 	if err := t.follow(ctx, func(_ *report.Status, last state.Event) bool {
 		_, err := t.acme.Get(ctx, othersKey)
 		return last.Cause == tenant.CauseDrift && err != nil
@@ -211,12 +217,10 @@ git add initech.yaml
 git -c user.name=demo -c user.email=demo@example.com commit -m "Add initech"
 sleep 2; cat ../credentials/initech/app.env`, t.repo.path))
 	t.Line()
-	t.Linef(report.Plain, "grantd's commands work too, from the checkout:")
-	t.Line()
+	t.say("grantd's commands work too, from the checkout. Try verify, history or access acme in place of status:")
 	t.block(report.Plain, fmt.Sprintf("go run ./cmd/grantd status --config %q", filepath.Join(t.dir, "grantd.yaml")))
 	t.Line()
-	t.Linef(report.Plain, "What grantd does shows here. Ctrl-C stops it and removes everything.")
-	t.Line()
+	t.say("What grantd does shows here. Ctrl-C stops it and removes everything.")
 
 	var shown []string
 	err := t.follow(ctx, func(s *report.Status, _ state.Event) bool {

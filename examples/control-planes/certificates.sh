@@ -9,8 +9,8 @@ cd run
 new() {
 	name=$1
 	shift
-	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 \
-		-subj "/CN=$name" -keyout "$name.key" -out "$name.crt" "$@"
+	openssl genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256 -out "$name.key"
+	openssl req -x509 -days 365 -subj "/CN=$name" -key "$name.key" -out "$name.crt" "$@"
 }
 
 new ca
