@@ -119,7 +119,7 @@ func TestDoctorNamesWhatIsWrongOnThisMachine(t *testing.T) {
 			s.run("apply")
 			s.run("doctor")
 		},
-		"a file in the way of the credentials": func(t *testing.T, s *site) {
+		"a file in the way of the credentials": func(_ *testing.T, s *site) {
 			s.settings = "credentials: {dir: pg.password/credentials}"
 			s.configure()
 			s.lack("credentials", "not a directory")

@@ -76,6 +76,7 @@ func TestAProductIsMigratedLoadedDumpedAndRestoredThroughARotation(t *testing.T)
 	each("./sql.sh $t-copy app 'INSERT INTO payments (account, amount) VALUES (1, 0)'")
 	awaitPayments()
 	e.Says("grantd verify", "6 tenants: 6 ok")
+	e.Says("grantd access acme payments", "acme_app.2")
 	e.Run("grantd plan --detailed-exitcode")
 
 	e.Run("touch run/stop")

@@ -20,7 +20,9 @@ import (
 func (im *Import) WriteYAML(w io.Writer) error {
 	var out bytes.Buffer
 	// A backend's name may hold a line break, which would end the comment.
-	comment := func(format string, args ...any) { out.WriteString("# " + text.Printable(fmt.Sprintf(format, args...)) + "\n") }
+	comment := func(format string, args ...any) {
+		out.WriteString("# " + text.Printable(fmt.Sprintf(format, args...)) + "\n")
+	}
 	if len(im.Tenants) == 0 {
 		comment("Store %s has nothing to adopt.", im.Store)
 	}

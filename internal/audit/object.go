@@ -54,11 +54,12 @@ func narrow(reaches []drivers.Reach, r *tenant.Record, kind tenant.Kind, name st
 
 // spellings lists the ways in which a person may name an object. A table's name takes in its columns.
 func spellings(o fact.Object) []string {
-	switch {
-	case o.Type == fact.Database:
+	switch o.Type {
+	case fact.Database:
 		return []string{o.Database}
-	case o.Type == fact.Schema:
+	case fact.Schema:
 		return []string{o.Schema}
+	default:
 	}
 	var all []string
 	for _, name := range []string{o.Name, o.Schema + "." + o.Name, o.Database + "." + o.Name} {

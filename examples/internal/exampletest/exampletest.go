@@ -32,7 +32,7 @@ type Example struct {
 func New(t *testing.T, tools, ports []string) *Example {
 	t.Helper()
 	e := &Example{t: t, path: filepath.Dir(testenv.Grantd(t)), dir: testenv.QuickDir(t)}
-	e.must(os.Chmod(e.path, 0o755)) //nolint:gosec // another user may have to run the binary in it
+	e.must(os.Chmod(e.path, 0o755)) // another user may have to run the binary in it
 	for _, tool := range tools {
 		e.path += ":" + filepath.Dir(testenv.Tool(t, tool))
 	}
