@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -168,17 +167,17 @@ func (in *installation) declare(t *testing.T, users ...string) {
 }
 
 func declaration(name string, users ...string) string {
-	yaml := fmt.Sprintf("apiVersion: grantd.dev/v1\nkind: Tenant\nmetadata: {name: %s}\nspec:\n  store: pg\n  users:\n", name)
+	yaml := fmt.Appendf(nil, "apiVersion: grantd.dev/v1\nkind: Tenant\nmetadata: {name: %s}\nspec:\n  store: pg\n  users:\n", name)
 	for _, user := range users {
-		yaml += fmt.Sprintf("    - {name: %s, access: readwrite}\n", user)
+		yaml = fmt.Appendf(yaml, "    - {name: %s, access: readwrite}\n", user)
 	}
-	return yaml
+	return string(yaml)
 }
 
 func (in *installation) grantd(t *testing.T, args ...string) (string, error) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), testenv.Grantd(t), args...)
-	cmd.Env = append(in.env, "PATH="+os.Getenv("PATH"))
+	cmd.Env = in.env
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("grantd %s: %w\n%s", args[0], err, out)

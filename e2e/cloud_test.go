@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"net/url"
 	"os"
@@ -51,13 +52,13 @@ func (c *cloudSite) debug(status int, args ...string) string {
 // expectNoToken looks for the signature of each token in all that was printed or stored.
 func (c *cloudSite) expectNoToken() {
 	c.t.Helper()
-	kept := c.printed.String()
+	kept := []byte(c.printed.String())
 	files, err := filepath.Glob(filepath.Join(c.stateDir(), "journal.db*"))
 	must(c.t, err)
 	for _, file := range append(files, c.credentialFile(c.tenant("a"), "app")) {
 		content, err := os.ReadFile(file)
 		must(c.t, err)
-		kept += string(content)
+		kept = append(kept, content...)
 	}
 	if len(files) == 0 || len(c.front.Offered()) == 0 {
 		c.t.Fatal("there is no journal to search, or no token to search for")
@@ -67,7 +68,7 @@ func (c *cloudSite) expectNoToken() {
 		if query, _ := url.ParseQuery(token); query.Has("X-Amz-Signature") {
 			signature = query.Get("X-Amz-Signature")
 		}
-		if strings.Contains(kept, signature) {
+		if bytes.Contains(kept, []byte(signature)) {
 			c.t.Fatalf("a token was printed or stored: %s", token)
 		}
 	}

@@ -56,14 +56,14 @@ func Issue(ca config.ClientCA, login string, now, expires time.Time) (secret.Key
 	// A store that trusts only the root needs the intermediate CAs from the client.
 	if !bytes.Equal(signer.Leaf.RawSubject, signer.Leaf.RawIssuer) {
 		for _, der := range signer.Certificate {
-			chain += encodePEM("CERTIFICATE", der)
+			chain = append(chain, encodePEM("CERTIFICATE", der)...)
 		}
 	}
-	return secret.Key{Certificate: chain, PrivateKey: secret.Text(encodePEM("PRIVATE KEY", private))}, nil
+	return secret.Key{Certificate: string(chain), PrivateKey: secret.Text(encodePEM("PRIVATE KEY", private))}, nil
 }
 
-func encodePEM(kind string, der []byte) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+func encodePEM(kind string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }
 
 // loadCA reads a CA, and refuses one whose certificates no store would accept.

@@ -35,13 +35,13 @@ func TestMain(m *testing.M) {
 		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: fileLimit, Max: fileLimit}); err != nil {
 			panic(err)
 		}
-		big := withFiles("acme", "app", "new")
+		big := withFiles("app", "new")
 		big.Credential.Files[credential.KeyFile] = strings.Repeat("k", 2*fileLimit)
 		fmt.Print(sink.Write(context.Background(), []credential.Delivery{big, withPassword("acme", "web", strings.Repeat("p", 2*fileLimit))}))
 		return
 	}
 	for round := 0; ; round++ {
-		if err := errors.Join(sink.Write(context.Background(), []credential.Delivery{withFiles("acme", "app", fmt.Sprint("round", round))})...); err != nil {
+		if err := errors.Join(sink.Write(context.Background(), []credential.Delivery{withFiles("app", fmt.Sprint("round", round))})...); err != nil {
 			panic(err)
 		}
 		fmt.Println()
@@ -91,7 +91,7 @@ func TestKillLeavesAWholeCredentialAndTheNextWriteClearsTheRest(t *testing.T) {
 // A limit on file size fails a write part-way, as a full disk does, and needs no mount.
 func TestWriteThatRunsOutOfSpaceLosesNothing(t *testing.T) {
 	sink, dir := newSink(t)
-	app, web := withFiles("acme", "app", "old"), withPassword("acme", "web", "old")
+	app, web := withFiles("app", "old"), withPassword("acme", "web", "old")
 	write(t, sink, app, web)
 	out, _ := writer(t, writerDir+"="+dir, writerLimit+"=1").CombinedOutput()
 	if strings.Count(string(out), "file too large") != 2 {

@@ -37,9 +37,9 @@ func withPassword(tenant, user, password string) credential.Delivery {
 	}
 }
 
-// withFiles returns a credential in which every part holds the content.
-func withFiles(tenant, user, content string) credential.Delivery {
-	d := withPassword(tenant, user, content)
+// withFiles returns a credential of acme in which every part holds the content.
+func withFiles(user, content string) credential.Delivery {
+	d := withPassword("acme", user, content)
 	d.Credential.Files = map[string]string{credential.CertFile: content, credential.KeyFile: content, credential.CAFile: content}
 	return d
 }
@@ -75,7 +75,7 @@ func tree(t *testing.T, dir string) (paths []string) {
 
 func TestCredentialIsPrivateAndLeavesNothingWhenRemoved(t *testing.T) {
 	sink, dir := newSink(t)
-	app, web := withFiles("acme", "app", "one"), withPassword("acme", "web", "two")
+	app, web := withFiles("app", "one"), withPassword("acme", "web", "two")
 	holds(t, sink, credential.Delivery{Ref: app.Ref}, false)
 	write(t, sink, app, web)
 	holds(t, sink, app, false)
@@ -98,7 +98,7 @@ func TestCredentialIsPrivateAndLeavesNothingWhenRemoved(t *testing.T) {
 
 func TestOldKeyGoesWithItsCredential(t *testing.T) {
 	sink, dir := newSink(t)
-	for _, d := range []credential.Delivery{withFiles("acme", "app", "one"), withFiles("acme", "app", "two"), withPassword("acme", "app", "three")} {
+	for _, d := range []credential.Delivery{withFiles("app", "one"), withFiles("app", "two"), withPassword("acme", "app", "three")} {
 		write(t, sink, d)
 		holds(t, sink, d, false)
 	}
@@ -148,7 +148,7 @@ func TestShellAndSystemdReadEveryValueBack(t *testing.T) {
 		write(t, sink, d)
 		holds(t, sink, d, false)
 		cmd := exec.CommandContext(t.Context(), "sh", "-ac", script+" && env -0", "sh", filepath.Join(dir, "acme", "app.env"))
-		cmd.Env = append(env, "PATH="+os.Getenv("PATH"))
+		cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
 		out, err := cmd.Output()
 		must(t, err)
 		return strings.Split(string(out), "\x00")
@@ -185,7 +185,7 @@ func TestResavedFileKeepsItsPasswordAndIsTidied(t *testing.T) {
 		write(t, sink, d)
 		holds(t, sink, d, false)
 	}
-	certified := withFiles("acme", "web", "a\nb\n")
+	certified := withFiles("web", "a\nb\n")
 	write(t, sink, certified)
 	must(t, os.WriteFile(sink.Path(certified.Ref, credential.KeyFile), []byte("\ufeffa\r\nb\r\n"), 0o600))
 	holds(t, sink, certified, true)
@@ -217,7 +217,7 @@ func TestGarbledFileIsMissingAndUnreadableFolderIsAnError(t *testing.T) {
 
 func TestBackupRestoredWithoutLinksIsReadAndReplaced(t *testing.T) {
 	sink, dir := newSink(t)
-	one, two := withFiles("acme", "app", "one"), withFiles("acme", "app", "two")
+	one, two := withFiles("app", "one"), withFiles("app", "two")
 	write(t, sink, one)
 	restored := filepath.Join(t.TempDir(), "restored")
 	must(t, exec.CommandContext(t.Context(), "cp", "-RLp", dir, restored).Run())

@@ -87,7 +87,7 @@ func ownerOf(info fs.FileInfo) (uid, gid int) {
 }
 
 func statOf(info fs.FileInfo) *syscall.Stat_t {
-	return info.Sys().(*syscall.Stat_t) //nolint:forcetypeassert,errcheck // so it is on every Unix
+	return info.Sys().(*syscall.Stat_t) //nolint:forcetypeassert // so it is on every Unix
 }
 
 // owners turns the config's rules into numbers. One serves a single pass, since an application's

@@ -48,7 +48,7 @@ func can(t *testing.T, id uint32, command ...string) bool {
 func TestApplicationReadsItsOwnCredentialAndNoOther(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	dir := filepath.Join(openDir(t), "state", "credentials")
-	deliveries := []credential.Delivery{withFiles("acme", "app", "a"), withFiles("acme", "web", "w"), withFiles("acme", "admin", "x")}
+	deliveries := []credential.Delivery{withFiles("app", "a"), withFiles("web", "w"), withFiles("admin", "x")}
 	sink := files.New(config.Credentials{Dir: dir, Owners: []config.FileOwner{
 		{Match: "acme/app", User: "61001"}, {Match: "*/{app,web}", Group: "61002"},
 	}})
@@ -77,7 +77,7 @@ func TestApplicationReadsItsOwnCredentialAndNoOther(t *testing.T) {
 }
 
 func TestOwnerAddedLaterReachesAnExistingCredential(t *testing.T) {
-	dir, d := filepath.Join(openDir(t), "credentials"), withFiles("acme", "app", "a")
+	dir, d := filepath.Join(openDir(t), "credentials"), withFiles("app", "a")
 	write(t, files.New(config.Credentials{Dir: dir}), d)
 	sink := files.New(config.Credentials{Dir: dir, Owners: []config.FileOwner{{Match: "**", User: "61001"}}})
 	holds(t, sink, d, true)
@@ -90,7 +90,7 @@ func TestOwnerAddedLaterReachesAnExistingCredential(t *testing.T) {
 func TestRootLeavesNothingThatTheServiceCannotOpen(t *testing.T) {
 	state := openDir(t)
 	must(t, os.Chown(state, serviceUser, serviceUser))
-	sink, d := files.New(config.Credentials{Dir: filepath.Join(state, "credentials")}), withFiles("acme", "app", "a")
+	sink, d := files.New(config.Credentials{Dir: filepath.Join(state, "credentials")}), withFiles("app", "a")
 	sink.Doctor(t.Context())
 	write(t, sink, d)
 	holds(t, sink, d, false)
