@@ -48,6 +48,9 @@ func diffCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Only the new side's places are shown, and a file must have one path on both.
+		nameFrom(sides[1].settings.Dir, older)
+		nameFrom(sides[1].settings.Dir, newer)
 		diff, err := reviewer.Compare(older, newer)
 		if err != nil {
 			return err

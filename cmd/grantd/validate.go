@@ -39,10 +39,7 @@ func validateCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// A path from the working folder is one that an editor or a terminal can open.
-		for i, file := range revision.Files {
-			revision.Files[i].Path = path.Join(filepath.ToSlash(settings.Dir), file.Path)
-		}
+		nameFrom(settings.Dir, revision)
 		validation, err := reviewer.Validate(revision.Files)
 		if err != nil {
 			return err
@@ -105,17 +102,24 @@ func folderSettings(named string, cfg *config.Config) config.Source {
 	return settings
 }
 
-// localSource returns the source's folder or checkout, from the working folder if it is below that.
+// localSource returns the source's folder or checkout, if it has one.
 func localSource(s config.Source) string {
-	folder := s.Dir
 	if s.Git != nil && filepath.IsAbs(s.Git.URL) && exists(filepath.Join(s.Git.URL, ".git")) {
-		folder = s.Git.URL
+		return s.Git.URL
 	}
-	here, _ := os.Getwd() // without it, the path stays absolute
-	if relative, err := filepath.Rel(here, folder); err == nil && folder != "" && filepath.IsLocal(relative) {
-		return relative
+	return s.Dir
+}
+
+// nameFrom gives a folder's files paths that an editor or a terminal can open, from the working
+// folder if they are below that.
+func nameFrom(folder string, revision *source.Revision) {
+	here, _ := os.Getwd() // without it, the paths stay absolute
+	if relative, err := filepath.Rel(here, folder); err == nil && filepath.IsLocal(relative) {
+		folder = relative
 	}
-	return folder
+	for i, file := range revision.Files {
+		revision.Files[i].Path = path.Join(filepath.ToSlash(folder), file.Path)
+	}
 }
 
 func exists(name string) bool {
