@@ -50,6 +50,11 @@ func (v *surveyor) belongsTo(member, role string) bool {
 
 // judgeAdoption fails the survey if grantd should not, or could not, manage what it would adopt.
 func (v *surveyor) judgeAdoption() {
+	// The caller comes to the logins after the container. Judging both at once gives one complete mend.
+	unjudged := func(l drivers.Login) bool { return !l.Adopted && !l.IsTwin() && v.roles[l.Name] != nil }
+	if v.roles[v.OwnerRole] == nil && slices.ContainsFunc(v.Logins, unjudged) {
+		return
+	}
 	var refusals []string
 	for i := range v.Logins {
 		if l := &v.Logins[i]; l.Adopted && v.roles[l.Name] != nil {
@@ -75,11 +80,7 @@ func (v *surveyor) judgeAdoption() {
 		}
 	}
 	if len(v.lacks) > 0 {
-		mends := make([]string, len(v.lacks))
-		for i, l := range v.lacks {
-			mends[i] = l.mend
-		}
-		v.fail(missingPrivilege(strings.Join(mends, "; "), "cannot adopt %s: %s", v.Container, v.lacks[0].problem))
+		v.fail(fault.New(fault.MissingPrivilege, fmt.Errorf("cannot adopt %s: %w", v.Container, joinLacks(v.lacks))))
 	}
 }
 

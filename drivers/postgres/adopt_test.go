@@ -49,18 +49,15 @@ func (a app) discover() (found []drivers.Discovery, users []string) {
 	return found, users
 }
 
-// adopts declares the tenant, and runs each statement that its status asks for.
+// adopts declares the tenant, and runs the one mend that its status asks for.
 func (a app) adopts(spec string) {
 	a.r.t.Helper()
 	if !a.r.b.is15() { // where CREATEROLE reaches every role
 		a.blocks(spec, fault.MissingPrivilege, "GRANT")
 	}
 	a.Declare(spec)
-	a.r.Pass()
-	for range 2 {
-		if a.Status().Reason == fault.MissingPrivilege {
-			a.mend()
-		}
+	if a.r.Pass(); a.Status().Reason == fault.MissingPrivilege {
+		a.mend()
 	}
 	a.apply(spec)
 }
@@ -140,10 +137,31 @@ func TestAdoptedSchemaLeavesItsNeighboursAlone(t *testing.T) {
 	})
 }
 
+func TestRightThatTheAdminCannotGiveBlocksButStopsNoRotation(t *testing.T) {
+	withDatabases(t, func(r *rig) {
+		const spec = "adopt: true\nusers:\n- {name: boss, access: owner}\n- {name: reader, access: readonly}\n"
+		a := r.legacy()
+		a.adopts(spec)
+		a.byHand("CREATE TABLE audits (); GRANT ALL ON audits TO {boss}")
+		was := a.Credential("reader")
+		a.Rotate("reader")
+		a.blocks(spec+"- {name: clerk, access: readonly}", fault.MissingPrivilege, `"audits"`)
+		if a.Credential("reader").Key() == was.Key() {
+			r.t.Error("the credential was not rotated")
+		}
+		a.as("reader").may("TABLE items")
+
+		a.mend()
+		r.Converge()
+		a.Expect(tenant.StateReady, "")
+		a.as("clerk").may("TABLE audits")
+	})
+}
+
 func TestPowerfulLoginIsNotAdopted(t *testing.T) {
 	withDatabases(t, func(r *rig) {
 		a := r.legacy("maker", "snoop", "deputy")
-		a.byHand("GRANT {boss} TO grantd; ALTER ROLE {maker} CREATEDB; GRANT pg_read_all_data TO {snoop}; CREATE ROLE {chief} SUPERUSER ROLE {deputy}")
+		a.byHand("ALTER ROLE {maker} CREATEDB; GRANT pg_read_all_data TO {snoop}; CREATE ROLE {chief} SUPERUSER ROLE {deputy}")
 		for user, objection := range map[string]string{"maker": "CREATEDB", "snoop": "pg_read_all_data", "deputy": a.Login("chief")} {
 			a.blocks(fmt.Sprintf("adopt: true\nusers: [{name: %s, access: readonly}]", user), fault.AdoptionRefused, a.Login(user), objection)
 		}

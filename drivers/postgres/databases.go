@@ -7,6 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/grantd/grantd/internal/fact"
+	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
 )
 
@@ -180,7 +182,14 @@ func (s *session) cannotEnter(db *database) error {
 	return missingPrivilege(s.admitAdmin(db.name).head, "the admin cannot connect to database %q", db.name)
 }
 
+// cannotGrant is the admin's lack of grant options on an object.
+func (s *session) cannotGrant(o fact.Object, owner string) lack {
+	return lack{
+		problem: "the admin cannot grant on " + describe(o) + ", which belongs to " + ident(owner),
+		mend:    "GRANT ALL ON " + objectSQL(o) + " TO " + ident(s.admin) + " WITH GRANT OPTION",
+	}
+}
+
 func (s *session) cannotShare(db *database) error {
-	return missingPrivilege("GRANT ALL ON DATABASE "+ident(db.name)+" TO "+ident(s.admin)+" WITH GRANT OPTION",
-		"the admin cannot let tenants into database %q, which belongs to %q", db.name, db.owner)
+	return fault.New(fault.MissingPrivilege, s.cannotGrant(databaseObject(db.name), db.owner))
 }

@@ -95,6 +95,18 @@ type lack struct{ problem, mend string }
 
 func (l lack) Error() string { return l.problem + "; to mend it, run: " + l.mend }
 
+// joinLacks gives the first problem, with the mends for all.
+func joinLacks(lacks []lack) lack {
+	var mends []string
+	for _, l := range lacks {
+		widened := func(other lack) bool { return other.mend == l.mend+" WITH ADMIN OPTION" }
+		if !slices.Contains(mends, l.mend) && !slices.ContainsFunc(lacks, widened) {
+			mends = append(mends, l.mend)
+		}
+	}
+	return lack{problem: lacks[0].problem, mend: strings.Join(mends, "; ")}
+}
+
 func missingPrivilege(mend, format string, args ...any) error {
 	return fault.New(fault.MissingPrivilege, lack{problem: fmt.Sprintf(format, args...), mend: mend})
 }

@@ -277,7 +277,7 @@ func (v *surveyor) foresee() {
 	case v.db == nil || v.db.halfMade():
 		v.db = &database{name: v.Container.Database, owner: v.admin}
 	case v.Adopting && !v.db.mayShare:
-		v.fail(v.cannotShare(v.db))
+		v.lack(v.cannotGrant(databaseObject(v.db.name), v.db.owner))
 	}
 }
 
@@ -285,7 +285,7 @@ func (v *surveyor) foresee() {
 func (v *surveyor) entrance() {
 	open := v.db.admits(v.keeper, v.doors)
 	if !open && !v.db.mayShare && v.Adopting {
-		v.fail(v.cannotShare(v.db))
+		v.lack(v.cannotGrant(databaseObject(v.db.name), v.db.owner))
 	}
 	v.want(fact.Fact{Kind: fact.Privilege, Subject: v.doors.readers, Name: "connect", Object: databaseObject(v.db.name)}, open)
 }

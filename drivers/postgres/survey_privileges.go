@@ -142,8 +142,8 @@ func (v *surveyor) wantOn(o fact.Object, g *granting, holder string, wanted priv
 	if holder == v.actual(g.owner) {
 		held |= v.held(g, g.owner)
 	}
-	if wanted&^held&^g.power != 0 {
-		v.cannotGrant(o, v.actual(g.owner))
+	if missing := wanted &^ held &^ g.power; missing != 0 {
+		v.beyondAdmin(o, v.actual(g.owner), holder, missing)
 	}
 	for p, name := range (wanted & (held | g.power)).each() {
 		v.want(fact.Fact{Kind: fact.Privilege, Subject: holder, Name: name, Object: o, Grantor: v.spell(g.as, g.owner)}, held&p != 0)

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fact"
@@ -59,19 +60,26 @@ func (v *surveyor) revoke(f fact.Fact, as standing, revocable bool) {
 	}
 }
 
-// cannotGrant records an object whose owner the admin cannot act as.
-func (v *surveyor) cannotGrant(o fact.Object, owner string) {
-	mend := "GRANT " + ident(owner) + " TO " + ident(v.admin)
-	o.Column = ""
-	switch {
-	case !v.Adopted && o.Type != fact.Database:
-		mend = "ALTER " + string(o.Type) + " ... OWNER TO " + ident(v.OwnerRole)
-		v.note("some %ss in schema %q belong to %q, so grantd cannot grant on them; hand them over with %s", o.Type, o.Schema, owner, mend)
+// ungrantable is the Value of a wanted Privilege fact that the admin cannot make true. Apply refuses
+// it and does the rest, whereas a failed survey would also stop the tenant's rotations.
+const ungrantable = "ungrantable"
+
+// beyondAdmin records privileges that are wanted on an object whose owner the admin cannot act as.
+func (v *surveyor) beyondAdmin(o fact.Object, owner, holder string, missing privileges) {
+	if !v.Adopted && o.Type != fact.Database {
+		v.note("some %ss in schema %q belong to %q, so grantd cannot grant on them; hand them over with ALTER %s ... OWNER TO %s",
+			o.Type, o.Schema, owner, strings.ToUpper(string(o.Type)), ident(v.OwnerRole))
 		return
-	case v.stranger(owner).superuser:
-		mend = "GRANT ALL ON " + objectSQL(o) + " TO " + ident(v.admin) + " WITH GRANT OPTION"
 	}
-	v.lack(lack{problem: "the admin cannot grant on " + describe(o) + ", which belongs to " + ident(owner), mend: mend})
+	o.Column = ""
+	l := v.cannotGrant(o, owner)
+	if !v.stranger(owner).superuser {
+		l.mend = "GRANT " + ident(owner) + " TO " + ident(v.admin)
+	}
+	v.lack(l)
+	for _, name := range missing.each() {
+		v.want(fact.Fact{Kind: fact.Privilege, Subject: holder, Name: name, Value: ungrantable, Object: o, Grantor: owner}, false)
+	}
 }
 
 func (v *surveyor) lack(l lack) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fact"
+	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/secret"
 )
 
@@ -37,8 +38,9 @@ type job struct {
 	// declared settings come last, so that a value that the server refuses holds up nothing else.
 	declared []statement
 
-	err     error // what stopped it
-	refused error // of a statement that was sent apart
+	lacks   []lack // what the admin would need for the rest
+	err     error  // what stopped it
+	refused error  // of a part that holds up no other
 }
 
 func (s *session) translate(w *drivers.Work, hash func(secret.Text) (string, error)) *job {
@@ -62,6 +64,9 @@ func (s *session) translate(w *drivers.Work, hash func(secret.Text) (string, err
 			j.privilege(c)
 		default: // alterRoles has dealt with it
 		}
+	}
+	if len(j.lacks) > 0 {
+		j.refused = fault.New(fault.MissingPrivilege, joinLacks(j.lacks))
 	}
 	return j
 }

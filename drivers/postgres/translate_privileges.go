@@ -33,6 +33,8 @@ func (j *job) privilege(c *fact.Change) {
 	switch {
 	case c.Object.Type == fact.Database && c.Subject == entrancesOf(j.keeper, c.Object.Database).readers:
 		j.needsKeeper, j.needsEntrance = true, true
+	case c.Value == ungrantable:
+		j.lacks = append(j.lacks, j.cannotGrant(c.Object, c.Grantor))
 	case c.Op == fact.Add:
 		j.addPrivilege(j.grant(c.Fact), c.Object)
 	case !j.fallsByCascade(c.Fact):
