@@ -30,8 +30,11 @@ func TestAnAccountLimitedToOneHostIsNeverMadeForAll(t *testing.T) {
 		s.as("near")
 		far := s.acme.Credential("far")
 		s.shutOut("a login for another host", far.Env["DB_DSN"])
-		if err := s.probe("far", []string{"App.Example.COM"}, far.Key().Password); !errors.Is(err, drivers.ErrHostRefused) {
-			t.Errorf("probing from the wrong host gave: %v", err)
+		// MySQL's answer depends on a plugin that it draws for each name.
+		for i := range 16 {
+			if err := s.probe("far"+strings.Repeat("r", i), []string{"App.Example.COM"}, far.Key().Password); !errors.Is(err, drivers.ErrHostRefused) {
+				t.Errorf("probing from the wrong host gave: %v", err)
+			}
 		}
 		if err := s.probe("near", []string{"127.0.0.0/8"}, "wrong"); !errors.Is(err, drivers.ErrKeyRefused) {
 			t.Errorf("probing with the wrong password gave: %v", err)

@@ -132,7 +132,7 @@ func (s *store) logIn(ctx context.Context, c drivers.Credential) (*sql.DB, error
 	conn, err := db.Conn(ctx)
 	if err != nil {
 		_ = db.Close() // it holds no connection
-		return nil, s.explainRefusal(c, err)
+		return nil, s.explainRefusal(ctx, c, err)
 	}
 	return db, conn.Close()
 }
@@ -155,20 +155,38 @@ func atConnectionLimit(err error) bool { return isCode(err, errUserLimit, errToo
 
 var refusedClient = regexp.MustCompile(`'@'([^']+)'`)
 
-// explainRefusal tells a wrong password from a wrong host, which the server answers alike. Its
-// answer does say where it sees the client coming from.
-func (s *store) explainRefusal(c drivers.Credential, err error) error {
+// explainRefusal tells a wrong password from a wrong host, which the server answers alike.
+func (s *store) explainRefusal(ctx context.Context, c drivers.Credential, err error) error {
 	if isCode(err, errHostNotPrivileged) {
 		return fmt.Errorf("%w: %w", drivers.ErrHostRefused, err)
 	}
 	if !refusesKey(err) {
 		return fmt.Errorf("log in as %q: %w", c.Login, err)
 	}
-	if found := refusedClient.FindAllStringSubmatch(err.Error(), -1); found != nil {
-		client, overTCP := found[len(found)-1][1], !config.IsSocket(s.Store.Addresses[0])
-		if !slices.ContainsFunc(new(server).storedHosts(declaredHosts(c.User)), func(host string) bool { return admits(host, client, overTCP) }) {
+	if hosts := new(server).storedHosts(declaredHosts(c.User)); !slices.Contains(hosts, anyHost) {
+		client, unknown := s.seenFrom(ctx, err)
+		if unknown != nil {
+			return fmt.Errorf("log in as %q: %w; and to tell why: %w", c.Login, err, unknown)
+		}
+		overTCP := !config.IsSocket(s.Store.Addresses[0])
+		if !slices.ContainsFunc(hosts, func(host string) bool { return admits(host, client, overTCP) }) {
 			return fmt.Errorf("%w: %w", drivers.ErrHostRefused, err)
 		}
 	}
 	return fmt.Errorf("%w: %w", drivers.ErrKeyRefused, err)
+}
+
+// seenFrom returns the host that the server sees grantd coming from. Most refusals name it. Where no
+// account fits, though, MySQL pretends to one with some plugin, and may say only that it lacks that.
+func (s *store) seenFrom(ctx context.Context, refusal error) (string, error) {
+	if found := refusedClient.FindAllStringSubmatch(refusal.Error(), -1); found != nil {
+		return found[len(found)-1][1], nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	db := sql.OpenDB(connector(s.dialAdmin))
+	defer db.Close()
+	var user string
+	err := db.QueryRowContext(ctx, "SELECT USER()").Scan(&user)
+	return splitAccount(user).host, err
 }
