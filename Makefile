@@ -19,7 +19,7 @@ lint:
 	go vet $(PACKAGES)
 
 bench:
-	@$(INSTALL) postgres-18 mysql-8.4 mariadb tofu
+	@$(INSTALL) postgres-18 mysql-8.4 mariadb git docker-registry tools tofu
 	go run ./internal/bench $(BENCHFLAGS)
 
 -include deploy/dist.mk

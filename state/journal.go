@@ -6,7 +6,6 @@ import (
 	"context"
 	"database/sql"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 )
@@ -139,7 +139,7 @@ func (j *Journal) explain(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
-	_, damaged := errors.AsType[*json.SyntaxError](err)
+	_, damaged := errors.AsType[*jsontext.SyntacticError](err)
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		code := e.Code() & 0xff // the low byte is the primary code
 		damaged = code == codes.SQLITE_CORRUPT || code == codes.SQLITE_NOTADB

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
+
+	"github.com/grantd/grantd/internal/tenant"
 )
 
 // querier is a database or a transaction.
@@ -36,7 +38,7 @@ func scanBody[T any](rows *sql.Rows, value *T, rest ...any) error {
 	if err := rows.Scan(append([]any{&raw}, rest...)...); err != nil {
 		return err
 	}
-	return json.Unmarshal(raw, value)
+	return tenant.Decode(raw, value)
 }
 
 // bodies reads a query whose only column is a JSON body.

@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/grantd/grantd/source/manifest"
@@ -14,15 +13,14 @@ type Source struct {
 	Author   string    `json:"author,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	// Identity stands for the settings that decide what the source declares.
-	Identity  string    `json:"identity,omitempty"`
+	Identity string `json:"identity,omitempty"`
+	// Program identifies the binary that parsed the files. Another may read them differently.
+	Program   string    `json:"program,omitempty"`
 	FetchedAt time.Time `json:"fetchedAt,omitzero"` // when the source was last seen at this revision
 	Error     string    `json:"error,omitempty"`    // why the last fetch failed
 	// Problems are the revision's faults that belong to no tenant, such as a file that does not parse.
 	Problems []string `json:"problems,omitempty"`
 }
-
-// FileHash identifies one stored file of the last good revision.
-type FileHash struct{ Path, Hash string }
 
 // Source returns the last good revision, which is zero if there is none.
 func (j *Journal) Source(ctx context.Context) (Source, error) {
@@ -31,15 +29,6 @@ func (j *Journal) Source(ctx context.Context) (Source, error) {
 		return Source{}, err
 	}
 	return sources[0], nil
-}
-
-// FileHashes lists the last good revision's files, at less cost than Files.
-func (j *Journal) FileHashes(ctx context.Context) ([]FileHash, error) {
-	hashes, err := collect(ctx, j.db, func(rows *sql.Rows) (f FileHash, err error) {
-		err = rows.Scan(&f.Path, &f.Hash)
-		return f, err
-	}, `SELECT path, hash FROM files`)
-	return hashes, j.explain("read journal", err)
 }
 
 // Files returns the last good revision's declarations.

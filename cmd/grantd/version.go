@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 
@@ -24,6 +26,15 @@ func versionOf() build {
 		b.Version = info.Main.Version
 	}
 	return b
+}
+
+// program tells this binary from any other, even one of the same version. It is empty if it cannot.
+func program() string {
+	info, err := os.Stat("/proc/self/exe") // unlike its path, this is not replaced by an upgrade
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(versionOf().Version, " ", info.Size(), " ", info.ModTime().UnixNano())
 }
 
 func versionCommand(a *app) *cobra.Command {

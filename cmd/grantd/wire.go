@@ -81,7 +81,7 @@ func loadRules(cfg *config.Config) (*policies.Rules, error) {
 func loopOptions(cfg *config.Config, log *slog.Logger, command string) (loop.Options, error) {
 	options := loop.Options{
 		Options:  apply.Options{Config: cfg, Drivers: newDrivers(cfg, log), Log: log, Holder: holder(command)},
-		LockWait: lockWait,
+		LockWait: lockWait, Program: program(),
 	}
 	var sourceErr, sinkErr, rulesErr error
 	options.Source, sourceErr = newSource(cfg.Source)

@@ -122,8 +122,24 @@ type item struct {
 	group tenant.Group
 	// light tenants take the server no long statement, so that a batch can be a whole group.
 	light bool
-	// rank puts revocations before other changes, and those before new tenants.
-	rank int
+	rank  rank
+}
+
+// rank is the order in which tenants are taken.
+type rank int
+
+const (
+	rankRevocation rank = iota
+	rankChange
+	rankArrival
+)
+
+// itemOf takes a record that may be nil.
+func itemOf(name string, r *tenant.Record, at rank) item {
+	if r == nil {
+		return item{name: name, rank: at}
+	}
+	return item{name: name, rank: at, group: r.Group, light: r.Container.Schema != ""}
 }
 
 // choose takes on a pass's tenants: those whose record is to change, and those which probably need
@@ -132,14 +148,14 @@ func (s *store) choose(l *link, reach Reach) (changing, quiet []item, groups []t
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var arriving []*item
-	names := s.take(reach)
+	names, resting := s.take(reach)
+	for _, r := range resting {
+		quiet = append(quiet, itemOf(r.Tenant, r, rankChange))
+	}
 	changing = make([]item, 0, len(names))
 	for _, name := range names {
 		step := plan.Advance(s.input(name, plan.Seen{}))
-		it := item{name: name, rank: rankOf(step)}
-		if step.Next != nil {
-			it.group, it.light = step.Next.Group, step.Next.Container.Schema != ""
-		}
+		it := itemOf(name, step.Next, rankOf(step))
 		if !step.Rewrites() && len(step.Requests) == 0 {
 			quiet = append(quiet, it)
 			continue
@@ -156,32 +172,40 @@ func (s *store) choose(l *link, reach Reach) (changing, quiet []item, groups []t
 	return changing, quiet, groups
 }
 
-// take returns the names that a pass reaches, which are then no longer due.
-func (s *store) take(reach Reach) []string {
+// take returns the names that a pass reaches, which are then no longer due. For the active tenants
+// that only a sweep reaches, it returns the records instead.
+func (s *store) take(reach Reach) (names []string, resting []*tenant.Record) {
 	s.weigh()
-	var names []string
 	now := s.now()
+	if reach == Sweep {
+		for _, name := range s.names() {
+			at, waking := s.wake[name]
+			if r := s.current(name); r != nil && r.Phase == tenant.Active && (!waking || at.After(now)) && len(s.requests[name]) == 0 {
+				resting = append(resting, r)
+				delete(s.wake, name)
+			} else {
+				names = append(names, name)
+			}
+		}
+	}
 	for name, at := range s.wake {
 		if reach == Sweep || reach == Due && !at.After(now) || len(s.requests[name]) > 0 && reach == Requested {
 			names = append(names, name)
 			delete(s.wake, name)
 		}
 	}
-	if reach == Sweep {
-		names = append(names, s.names()...)
-	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.Compact(names), resting
 }
 
-func rankOf(step *plan.Step) int {
+func rankOf(step *plan.Step) rank {
 	switch {
 	case step.Old == nil:
-		return 2
+		return rankArrival
 	case len(step.Requests) > 0, step.Revokes():
-		return 0
+		return rankRevocation
 	}
-	return 1
+	return rankChange
 }
 
 func compareItems(a, b item) int {

@@ -63,7 +63,10 @@ func (s *store) review(old *plan.Revision, update *state.Update) {
 	names := s.names()
 	if old == nil {
 		for _, name := range names {
-			s.announce(name, update)
+			// The first pass is a sweep, which reaches the quiet ones without their being due.
+			if _, due := s.wake[name]; s.announce(name, update) && !due {
+				delete(s.wake, name)
+			}
 		}
 		return
 	}
@@ -79,8 +82,9 @@ func (s *store) review(old *plan.Revision, update *state.Update) {
 	}
 }
 
-// announce makes a tenant due, and gives it the status that it has until a pass gets to it.
-func (s *store) announce(name string, update *state.Update) {
+// announce makes a tenant due, and gives it the status that it has until a pass gets to it. It
+// reports whether the tenant is quiet: its record and status probably stay as they are.
+func (s *store) announce(name string, update *state.Update) (quiet bool) {
 	step := plan.Advance(s.input(name, plan.Seen{}))
 	waiting := s.failure
 	if s.driver != nil {
@@ -92,13 +96,14 @@ func (s *store) announce(name string, update *state.Update) {
 	if s.driver != nil && waiting == nil {
 		status, known := s.statuses[name]
 		if known && step.Block == nil && !step.Removal.Held() && !step.Rewrites() && status.Held.Empty() && !objects(status.Reason) {
-			return
+			return true
 		}
 		waiting = fault.New(fault.Queued, errors.New("waiting for its turn"))
 	}
 	step.Next = step.Record // nothing has been done yet
 	status, shown := step.Status(drivers.Survey{}, waiting)
 	s.setStatus(update, status, shown)
+	return false
 }
 
 // objects reports whether a reason comes from a declaration alone, and so ends with it.

@@ -31,25 +31,34 @@ type feed struct {
 	revision  *plan.Revision
 	files     []*manifest.File
 	known     source.Known
+	stored    *plan.Revision    // the last whose files reached the journal
 	journaled map[string]string // the hash of each file that the journal has, by path
 }
 
-// load reads what the journal knows of the last good revision, short of its declarations.
+// load reads the last good revision from the journal.
 func (f *feed) load(ctx context.Context) (err error) {
-	f.journaled = map[string]string{}
 	if f.Journal == nil {
 		return nil
 	}
 	if f.status, err = f.Journal.Source(ctx); err != nil {
 		return err
 	}
-	hashes, err := f.Journal.FileHashes(ctx)
-	for _, file := range hashes {
-		f.journaled[file.Path] = file.Hash
-		// With no hash it is parsed again, yet is known to have held a declaration.
-		f.files = append(f.files, &manifest.File{Path: file.Path, Ours: true})
+	if f.files, err = f.Journal.Files(ctx); err != nil {
+		return err
 	}
-	return err
+	f.journaled = hashesOf(f.files)
+	if f.Program != "" && f.status.Program == f.Program && f.status.Identity == identity(f.Config.Source) {
+		f.known = source.Known{ID: f.status.Revision, Hashes: f.journaled}
+	}
+	return nil
+}
+
+func hashesOf(files []*manifest.File) map[string]string {
+	hashes := make(map[string]string, len(files))
+	for _, file := range files {
+		hashes[file.Path] = file.Hash
+	}
+	return hashes
 }
 
 // poll fetches once. It fails if that leaves the engine with no revision, or if the journal does.
@@ -60,11 +69,7 @@ func (f *feed) poll(ctx context.Context, engine *apply.Engine) error {
 	}
 	f.report(fetchErr)
 	if f.revision == nil && f.status.Revision != "" {
-		files, err := f.Journal.Files(ctx)
-		if err != nil {
-			return err
-		}
-		f.admit(files)
+		f.admit(f.files)
 	}
 	status := f.status
 	if f.revision == nil {
@@ -75,11 +80,14 @@ func (f *feed) poll(ctx context.Context, engine *apply.Engine) error {
 		return errors.Join(fetchErr, f.Journal.Commit(ctx, state.Update{Source: &status}))
 	}
 
-	update, hashes := f.unjournaled()
+	update, hashes := state.Update{}, f.journaled
+	if f.stored != f.revision {
+		update, hashes = f.unjournaled()
+	}
 	update.Source = &status
 	err := engine.SetRevision(ctx, f.revision, fetchErr == nil, update)
 	if err == nil {
-		f.journaled = hashes
+		f.stored, f.journaled = f.revision, hashes
 	}
 	return err
 }
@@ -93,7 +101,15 @@ func (f *feed) fetch(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	files, err := manifest.Read(f.files, fetched)
+	previous := f.files
+	if f.known.ID == "" {
+		// With no hash each is parsed again, yet is known to have held a declaration.
+		previous = nil
+		for _, file := range f.files {
+			previous, f.journaled[file.Path] = append(previous, &manifest.File{Path: file.Path, Ours: true}), ""
+		}
+	}
+	files, err := manifest.Read(previous, fetched)
 	if err != nil {
 		return fmt.Errorf("revision %s is refused: %w", text.ShortRevision(fetched.ID), err)
 	}
@@ -102,13 +118,10 @@ func (f *feed) fetch(ctx context.Context) error {
 	}
 	f.status = state.Source{
 		Revision: fetched.ID, Author: fetched.Author, Time: fetched.Time.UTC(),
-		Identity: identity(f.Config.Source), Error: f.status.Error,
+		Identity: identity(f.Config.Source), Program: f.Program, Error: f.status.Error,
 	}
 	f.admit(files)
-	f.known = source.Known{ID: fetched.ID, Hashes: make(map[string]string, len(files))}
-	for _, file := range files {
-		f.known.Hashes[file.Path] = file.Hash
-	}
+	f.known = source.Known{ID: fetched.ID, Hashes: hashesOf(files)}
 	return nil
 }
 

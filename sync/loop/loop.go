@@ -3,6 +3,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/policies"
@@ -24,6 +27,9 @@ type Options struct {
 	apply.Options
 	Source source.Source
 	Rules  *policies.Rules // may be nil
+	// Program identifies this binary, so that the files which it journaled need not be parsed again.
+	// If it is empty, they always are.
+	Program string
 	// LockWait is how long Once waits for a store's lock.
 	LockWait time.Duration
 }
@@ -53,17 +59,16 @@ func New(ctx context.Context, options Options) (*Loop, error) {
 		return nil, err
 	}
 	l.feed = &feed{Options: options, admitter: admitter}
-	if err := l.feed.load(ctx); err != nil {
-		return nil, err
-	}
 	options.OnProgress = func(taken, finished int) {
 		l.pulse.beat(working)
 		if l.OnProgress != nil {
 			l.OnProgress(taken, finished)
 		}
 	}
+	var reading errgroup.Group
+	reading.Go(func() error { return l.feed.load(ctx) })
 	l.engine, err = apply.New(ctx, options.Options)
-	return l, err
+	return l, cmp.Or(reading.Wait(), err)
 }
 
 // Close frees the stores' locks.

@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -202,6 +203,9 @@ func (d *daemon) endPass(pass finishedPass) {
 	s.running--
 	if pass.sweep > 0 {
 		s.sweeping = false
+		if !d.busy() {
+			d.tasks.Go(debug.FreeOSMemory) // the next may be minutes away
+		}
 		for _, request := range d.syncsSweeping {
 			if pass.sweep >= request.awaited[pass.store] {
 				delete(request.awaited, pass.store)
