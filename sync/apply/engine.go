@@ -119,7 +119,7 @@ func (e *Engine) Close() {
 	var closing sync.WaitGroup
 	for name := range e.Config.Stores {
 		s := e.store(name)
-		closing.Go(func() { s.disconnect(nil) })
+		closing.Go(s.hangUp)
 	}
 	closing.Wait()
 }

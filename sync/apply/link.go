@@ -18,23 +18,59 @@ type link struct {
 	closing sync.Once
 }
 
+// Dial starts to open a store for its first pass, so that the source can be fetched meanwhile.
+func (e *Engine) Dial(ctx context.Context, store string) {
+	s := e.store(store)
+	s.connecting.Lock()
+	defer s.connecting.Unlock()
+	if s.opening == nil && s.working() == nil {
+		s.opening = sync.OnceValues(func() (*link, error) { return s.open(ctx) })
+		go s.opening() //nolint:errcheck // whoever calls it next gets the result
+	}
+}
+
+// working returns the store's link, or nil if it has none that works.
+func (s *store) working() *link {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.link == nil || s.link.broken.Err() != nil {
+		return nil
+	}
+	return s.link
+}
+
 // connect returns the store's link, and makes one if there is none.
 func (s *store) connect(ctx context.Context) (*link, error) {
 	s.connecting.Lock()
 	defer s.connecting.Unlock()
-	s.mu.Lock()
-	l := s.link
-	s.mu.Unlock()
-	if l != nil && l.broken.Err() == nil {
+	if l := s.working(); l != nil {
 		return l, nil
 	}
-	s.disconnect(nil)
+	open := s.opening
+	if s.opening = nil; open == nil {
+		open = func() (*link, error) { return s.open(ctx) }
+	}
+	l, err := open()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.reconcile(ctx, l); err != nil {
+		l.close(err)
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.link, s.connected = l, false
+	return l, nil
+}
 
+func (s *store) open(ctx context.Context) (*link, error) {
+	s.disconnect(nil)
 	session, err := s.driver.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l = &link{Session: session}
+	l := &link{Session: session}
 	l.broken, l.sever = context.WithCancelCause(context.WithoutCancel(ctx))
 	if !s.Preview {
 		lost, err := session.Lock(ctx, s.Holder)
@@ -47,14 +83,17 @@ func (s *store) connect(ctx context.Context) (*link, error) {
 			l.sever(fault.New(fault.Unreachable, errors.New("the connection that held the store's lock was lost")))
 		}()
 	}
-	if err := s.reconcile(ctx, l); err != nil {
-		l.close(err)
-		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.link, s.connected = l, false
 	return l, nil
+}
+
+// hangUp closes the store's link, or one that was dialled and never used.
+func (s *store) hangUp() {
+	if s.opening != nil {
+		if l, err := s.opening(); err == nil {
+			l.close(nil)
+		}
+	}
+	s.disconnect(nil)
 }
 
 func (l *link) close(cause error) {

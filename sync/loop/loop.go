@@ -84,6 +84,11 @@ func (l *Loop) Requested(ctx context.Context, store string) error {
 }
 
 func (l *Loop) once(ctx context.Context, stores []string, reach apply.Reach) error {
+	if l.feed.status.Revision != "" { // so there will be a pass, whatever the source does
+		for _, store := range stores {
+			l.engine.Dial(ctx, store)
+		}
+	}
 	if err := l.start(ctx); err != nil {
 		return err
 	}

@@ -14,12 +14,17 @@ import (
 // formatEnv returns KEY=value lines that sh and systemd read alike.
 func formatEnv(env map[string]string) (string, error) {
 	var b strings.Builder
-	for _, key := range slices.Sorted(maps.Keys(env)) {
+	b.Grow(256)
+	keys := slices.AppendSeq(make([]string, 0, len(env)), maps.Keys(env))
+	slices.Sort(keys)
+	for _, key := range keys {
 		value := env[key]
 		if strings.ContainsRune(value, 0) || !utf8.ValidString(value) {
 			return "", fmt.Errorf("%s holds bytes that an environment file cannot", key)
 		}
-		b.WriteString(key + "=" + quote(value) + "\n")
+		for _, part := range [...]string{key, "=", quote(value), "\n"} {
+			b.WriteString(part)
+		}
 	}
 	return b.String(), nil
 }
@@ -34,6 +39,9 @@ func quote(value string) string {
 
 // needsQuotes leaves out ? and *, since sh expands no patterns in an assignment.
 func needsQuotes(r rune) bool {
+	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '+' <= r && r <= ':' { // nearly all, and a sweep reads every file
+		return false
+	}
 	return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune("|&;<>()$`\\\"'~", r)
 }
 
