@@ -124,6 +124,10 @@ func (f *Front) logIn(ctx context.Context, wire *pgproto3.Backend) (*pgconn.Hija
 	if err != nil {
 		return nil, err
 	}
+	// After a slow write pgconn reads in the background, and would swallow the server's next answer.
+	if err := conn.SyncConn(ctx); err != nil {
+		return nil, errors.Join(err, conn.Close(ctx))
+	}
 	return conn.Hijack()
 }
 
