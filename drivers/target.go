@@ -28,6 +28,16 @@ type Target struct {
 	Logins     []Login // a user's twin follows its first login
 }
 
+// Login returns nil for a name that is not one of the target's logins.
+func (t *Target) Login(name string) *Login {
+	for i := range t.Logins {
+		if t.Logins[i].Name == name {
+			return &t.Logins[i]
+		}
+	}
+	return nil
+}
+
 // Login is how one login should be.
 type Login struct {
 	Name  string

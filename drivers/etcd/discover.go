@@ -27,7 +27,7 @@ func (s *session) Discover(ctx context.Context, managed func(tenant.Resource) bo
 	var discoveries []drivers.Discovery
 	err = s.lookAfresh(ctx, func(auth *authStore) {
 		d := discoverer{authStore: auth, admin: s.conn.who.name, managed: func(kind tenant.ResourceType, name string) bool {
-			return managed(tenant.Resource{Store: s.store.Name, Type: kind, Name: name})
+			return managed(tenant.Resource{Store: s.Store.Name, Type: kind, Name: name})
 		}}
 		for _, prefix := range d.containers(occupied) {
 			discoveries = append(discoveries, d.describe(prefix))

@@ -18,7 +18,8 @@ import (
 
 // Doctor implements drivers.Auditor.
 func (s *session) Doctor(ctx context.Context) []check.Finding {
-	findings := []check.Finding{s.checkVersion(), s.checkTLS()}
+	route := s.conn.route()
+	findings := []check.Finding{s.checkVersion(), s.JudgeTLS(route.address, route.secure)}
 	if err := s.requireAuth(ctx); errors.Is(err, errAuthOff) {
 		return append(findings, check.Fail("authentication is off, so etcd would accept every grant and enforce none", enableAuth))
 	} else if err != nil {
@@ -37,23 +38,6 @@ func (s *session) checkVersion() check.Finding {
 		return check.Fail(err.Error(), "upgrade etcd")
 	}
 	return check.Pass("etcd " + s.version.String())
-}
-
-func (s *session) checkTLS() check.Finding {
-	route := s.conn.route()
-	switch s.store.TLS.ModeFor(route.address) {
-	case config.TLSVerify:
-		return check.Pass("TLS, with the server's certificate verified")
-	case config.TLSRequire:
-		return check.Warn("TLS, but the server's certificate is not checked", "set tls.caFile and remove tls.mode")
-	case config.TLSDisable:
-		return check.Warn("no TLS: passwords and keys cross the network in the clear", "serve etcd over https and remove tls.mode")
-	default:
-		if route.secure {
-			return check.Pass("TLS to this machine, with the server's certificate not checked")
-		}
-		return check.Pass("no TLS, to this machine")
-	}
 }
 
 func (s *session) checkAdmin(ctx context.Context) check.Finding {
@@ -106,7 +90,7 @@ func (s *session) checkLedger(ctx context.Context) []check.Finding {
 }
 
 func (s *session) checkClientCA() []check.Finding {
-	files := s.store.ClientCA
+	files := s.Store.ClientCA
 	if files == (config.ClientCA{}) {
 		return nil
 	}
@@ -142,7 +126,7 @@ func (s *session) incurable() []check.Finding {
 			fmt.Sprintf("etcd %s has published flaws that can let a tenant reach others' keys, whatever its permissions", s.version),
 			"upgrade to etcd 3.5.33, 3.6.14, 3.7.1 or later; until then, host only tenants that trust each other"))
 	}
-	if s.store.TLS.CertFile != "" {
+	if s.Store.TLS.CertFile != "" {
 		findings = append(findings, check.Warn(
 			"if etcd demands a client certificate, a user with a password needs one too, and grantd delivers none",
 			"declare users with auth: certificate"))

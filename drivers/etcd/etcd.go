@@ -19,21 +19,20 @@ import (
 )
 
 type driver struct {
-	instance string
-	store    config.Store
+	drivers.Options
 	// pacer outlives sessions, so that reconnecting does not cut a quiet spell short.
 	pacer *pacer
 }
 
 // New returns the driver for one etcd cluster.
 func New(options drivers.Options) drivers.Driver {
-	return &driver{instance: options.Instance, store: options.Store, pacer: newPacer()}
+	return &driver{Options: options, pacer: newPacer()}
 }
 
 // Env implements drivers.Driver.
 func (d *driver) Env(c drivers.Credential) map[string]string {
-	endpoints := make([]string, len(d.store.Advertise))
-	for i, address := range d.store.Advertise {
+	endpoints := make([]string, len(d.Store.Advertise))
+	for i, address := range d.Store.Advertise {
 		endpoints[i] = d.scheme(address) + address
 	}
 	env := map[string]string{
@@ -50,7 +49,7 @@ func (d *driver) Env(c drivers.Credential) map[string]string {
 // scheme is empty where the config does not say whether the store uses TLS. etcd's clients then
 // use it if they are given TLS settings.
 func (d *driver) scheme(address string) string {
-	mode := d.store.TLS.ModeFor(d.store.Addresses[0])
+	mode := d.Store.TLS.ModeFor(d.Store.Addresses[0])
 	secure := mode == config.TLSVerify || mode == config.TLSRequire
 	switch {
 	case config.IsSocket(address) && secure:
@@ -77,7 +76,7 @@ func (d *driver) Probe(ctx context.Context, c drivers.Credential) error {
 
 // logIn connects as a tenant.
 func (d *driver) logIn(ctx context.Context, who identity) (*conn, error) {
-	conn, err := dial(d.store, who)
+	conn, err := dial(d.Store, who)
 	if err != nil {
 		return nil, err
 	}

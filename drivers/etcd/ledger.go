@@ -40,7 +40,7 @@ func instancePrefix(instance string) string { return recordPrefix + url.PathEsca
 
 // ReadLedger implements drivers.Ledger.
 func (s *session) ReadLedger(ctx context.Context, scope drivers.Scope) ([]drivers.Entry, error) {
-	all, own := prefixSpan(recordPrefix), prefixSpan(instancePrefix(s.instance))
+	all, own := prefixSpan(recordPrefix), prefixSpan(instancePrefix(s.Instance))
 	spans := []span{{all.key, own.key}, {own.end, all.end}}
 	if scope == drivers.AllInstances {
 		spans = []span{all}

@@ -46,7 +46,7 @@ func (s *session) Lock(ctx context.Context, holder string) (<-chan struct{}, err
 	if _, err := s.authRevision(ctx, true); err != nil {
 		return nil, err
 	}
-	l := &lock{conn: s.conn, leases: pb.NewLeaseClient(caller(s.call)), key: lockPrefix + url.PathEscape(s.instance)}
+	l := &lock{conn: s.conn, leases: pb.NewLeaseClient(caller(s.call)), key: lockPrefix + url.PathEscape(s.Instance)}
 	granted := time.Now()
 	lease, err := l.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(leaseTTL.Seconds())})
 	if err != nil {
@@ -79,8 +79,7 @@ func (s *session) claim(ctx context.Context, l *lock, holder string) error {
 		return nil
 	}
 	if taken := reply.Responses[0].GetResponseTxn(); !taken.Succeeded {
-		other := taken.Responses[0].GetResponseRange().Kvs[0].Value
-		return fault.New(fault.LockHeld, fmt.Errorf("the lock for instance %q is held by %s", s.instance, other))
+		return s.LockHeldBy(string(taken.Responses[0].GetResponseRange().Kvs[0].Value))
 	}
 	return nil
 }

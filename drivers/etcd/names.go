@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/internal/text"
@@ -30,16 +31,14 @@ const (
 
 var reservedEnding = regexp.MustCompile(`\.(alt[0-9]*|role)$`)
 
-// resolver collects the problems of one declaration.
 type resolver struct {
-	store    config.Store
-	tenant   *tenant.Tenant
-	problems tenant.Problems
+	drivers.Resolver
+	store config.Store
 }
 
 // Resolve implements drivers.Driver.
 func (d *driver) Resolve(t *tenant.Tenant) (tenant.Names, tenant.Problems) {
-	r := &resolver{store: d.store, tenant: t}
+	r := resolver{drivers.Resolver{Tenant: t}, d.Store}
 	r.unsupported("database", t.Spec.Database != "", "use prefix")
 	r.unsupported("schema", t.Spec.Schema != "", "use prefix")
 	r.unsupported("extensions", len(t.Spec.Extensions) > 0, "remove it")
@@ -58,45 +57,41 @@ func (d *driver) Resolve(t *tenant.Tenant) (tenant.Names, tenant.Problems) {
 			r.checkGrant(fmt.Sprintf("%s.grants[%d]", field, j), names.Container.Prefix, grant)
 		}
 	}
-	return names, r.problems
-}
-
-func (r *resolver) report(field, format string, args ...any) {
-	r.problems = append(r.problems, r.tenant.Problem(field, fmt.Sprintf(format, args...)))
+	return names, r.Problems
 }
 
 func (r *resolver) unsupported(field string, typed bool, mend string) {
 	if typed {
-		r.report(field, "store %q is etcd, which has no such thing; %s", r.store.Name, mend)
+		r.Refuse(field, "store %q is etcd, which has no such thing; %s", r.store.Name, mend)
 	}
 }
 
 func (r *resolver) checkText(field, value string, limit int) {
 	if len(value) > limit {
-		r.report(field, "is %d bytes long; the limit is %d", len(value), limit)
+		r.Refuse(field, "is %d bytes long; the limit is %d", len(value), limit)
 	} else if text.Printable(value) != value {
-		r.report(field, "%q has a character that cannot be printed; remove it", value)
+		r.Refuse(field, "%q has a character that cannot be printed; remove it", value)
 	}
 }
 
 func (r *resolver) prefix() string {
-	typed := r.tenant.Spec.Prefix
+	typed := r.Spec.Prefix
 	if typed == "" {
-		return "/" + r.tenant.Name + "/"
+		return "/" + r.Name + "/"
 	}
 	prefix := withSlash(typed)
 	r.checkText("prefix", prefix, maxPrefixBytes)
 	if prefix == "/" {
-		r.report("prefix", `"/" would hold every other tenant's keys; use one such as "/%s/"`, r.tenant.Name)
+		r.Refuse("prefix", `"/" would hold every other tenant's keys; use one such as "/%s/"`, r.Name)
 	} else if strings.HasPrefix(prefix, reservedPrefix) {
-		r.report("prefix", "%q is where grantd keeps its ledger; choose another prefix", reservedPrefix)
+		r.Refuse("prefix", "%q is where grantd keeps its ledger; choose another prefix", reservedPrefix)
 	}
 	return prefix
 }
 
 func (r *resolver) login(field string, user tenant.User) string {
 	if user.Login == "" {
-		login := tenant.Derive(r.tenant.Name, user.Name)
+		login := tenant.Derive(r.Name, user.Name)
 		if login == r.store.Admin {
 			return login + userSuffix
 		}
@@ -104,9 +99,9 @@ func (r *resolver) login(field string, user tenant.User) string {
 	}
 	r.checkText(field, user.Login, maxLoginBytes)
 	if user.Login == root || user.Login == r.store.Admin {
-		r.report(field, "%q is an admin of store %q; choose another login", user.Login, r.store.Name)
+		r.Refuse(field, "%q is an admin of store %q; choose another login", user.Login, r.store.Name)
 	} else if ending := reservedEnding.FindString(user.Login); ending != "" {
-		r.report(field, "grantd keeps names that end in %q for its own roles and second logins; choose another login", ending)
+		r.Refuse(field, "grantd keeps names that end in %q for its own roles and second logins; choose another login", ending)
 	}
 	return user.Login
 }
@@ -115,16 +110,16 @@ func (r *resolver) checkAuth(field string, user tenant.User) {
 	switch auth := user.Auth.OrDefault(); auth {
 	case tenant.Password:
 		if user.Rotation.ExpireAfter != 0 {
-			r.report(field+".rotation.expireAfter", "etcd cannot expire a password; use auth: certificate, or remove expireAfter")
+			r.Refuse(field+".rotation.expireAfter", "etcd cannot expire a password; use auth: certificate, or remove expireAfter")
 		}
 	case tenant.Certificate:
 		if r.store.ClientCA == (config.ClientCA{}) {
-			r.report(field+".auth", "store %q has no clientCA to sign certificates with; set one in the config, or use auth: password", r.store.Name)
+			r.Refuse(field+".auth", "store %q has no clientCA to sign certificates with; set one in the config, or use auth: password", r.store.Name)
 		} else if r.store.TLS.Mode == config.TLSDisable {
-			r.report(field+".auth", "store %q has TLS disabled, so it cannot check a certificate; use auth: password", r.store.Name)
+			r.Refuse(field+".auth", "store %q has TLS disabled, so it cannot check a certificate; use auth: password", r.store.Name)
 		}
 	default:
-		r.report(field+".auth", "etcd has no %s login; use password or certificate", auth)
+		r.Refuse(field+".auth", "etcd has no %s login; use password or certificate", auth)
 	}
 }
 
@@ -136,16 +131,16 @@ func (r *resolver) checkGrant(field, prefix string, grant tenant.Grant) {
 	r.unsupported(field+".routine", grant.Routine != "", "use prefix")
 	for i, privilege := range grant.Privileges {
 		if accessNamed(privilege) == 0 {
-			r.report(fmt.Sprintf("%s.privileges[%d]", field, i), "%q is not one of read, write", privilege)
+			r.Refuse(fmt.Sprintf("%s.privileges[%d]", field, i), "%q is not one of read, write", privilege)
 		}
 	}
 
 	field += ".prefix"
 	r.checkText(field, grant.Prefix, maxPrefixBytes)
 	if strings.HasPrefix(grant.Prefix, "/") && !strings.HasPrefix(withSlash(grant.Prefix), prefix) {
-		r.report(field, "%q is outside the tenant's prefix %q; for keys below that, leave out the first slash", grant.Prefix, prefix)
+		r.Refuse(field, "%q is outside the tenant's prefix %q; for keys below that, leave out the first slash", grant.Prefix, prefix)
 	} else if slices.Contains(strings.Split(grant.Prefix, "/"), "..") {
-		r.report(field, "%q cannot lead out of the tenant's prefix %q; name a prefix below it", grant.Prefix, prefix)
+		r.Refuse(field, "%q cannot lead out of the tenant's prefix %q; name a prefix below it", grant.Prefix, prefix)
 	}
 }
 

@@ -31,11 +31,11 @@ type session struct {
 
 // Connect implements drivers.Driver. It accepts a server with auth off, so that Doctor can say so.
 func (d *driver) Connect(ctx context.Context) (drivers.Session, error) {
-	who, err := adminIdentity(d.store)
+	who, err := adminIdentity(d.Store)
 	if err != nil {
 		return nil, fault.New(fault.AdminRefused, err)
 	}
-	conn, err := dial(d.store, who)
+	conn, err := dial(d.Store, who)
 	if err != nil {
 		return nil, err
 	}

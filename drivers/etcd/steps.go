@@ -50,7 +50,7 @@ type step struct {
 
 // stepsFor turns changes into steps, and leaves out those that another step makes needless.
 func stepsFor(w drivers.Work) []step {
-	logins, roles := loginsOf(w.Target), rolesOf(w.Target)
+	roles := rolesOf(w.Target)
 	changed := make(map[fact.Change]bool, len(w.Changes))
 	for _, c := range w.Changes {
 		changed[c] = true
@@ -61,8 +61,8 @@ func stepsFor(w drivers.Work) []step {
 
 	steps := slices.DeleteFunc(permissionSteps(w), func(s step) bool { return has(fact.Remove, fact.Role, s.role) })
 	for _, c := range w.Changes {
-		login, own := logins[c.Subject]
-		login.Name = c.Subject
+		own := w.Target.Login(c.Subject)
+		login := *cmp.Or(own, &drivers.Login{Name: c.Subject})
 		add, deleted := c.Op == fact.Add, has(fact.Remove, fact.Login, c.Subject)
 		switch {
 		case c.Kind == fact.Role && add:
@@ -81,7 +81,7 @@ func stepsFor(w drivers.Work) []step {
 			steps = append(steps, step{action: unbindFirst, login: login, role: login.Names.Role})
 		case c.Kind == fact.Membership && !add && !deleted:
 			when := unbindFirst
-			if own && login.State == drivers.Open && !slices.Contains(roles, c.Name) {
+			if own != nil && login.State == drivers.Open && !slices.Contains(roles, c.Name) {
 				when = unbindLast
 			}
 			steps = append(steps, step{action: when, login: login, role: c.Name})

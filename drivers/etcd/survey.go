@@ -102,14 +102,6 @@ func rolesOf(target drivers.Target) []string {
 	return distinct(roles)
 }
 
-func loginsOf(target drivers.Target) map[string]drivers.Login {
-	logins := make(map[string]drivers.Login, len(target.Logins))
-	for _, login := range target.Logins {
-		logins[login.Name] = login
-	}
-	return logins
-}
-
 func (a *authStore) liveFacts(target drivers.Target) []fact.Fact {
 	var facts []fact.Fact
 	for _, role := range rolesOf(target) {
@@ -140,10 +132,9 @@ func (a *authStore) liveFacts(target drivers.Target) []fact.Fact {
 // outsideFacts lists the bindings of other users to the tenant's roles.
 func (a *authStore) outsideFacts(target drivers.Target) []fact.Fact {
 	var facts []fact.Fact
-	own := loginsOf(target)
 	for _, role := range rolesOf(target) {
 		for _, user := range a.holders.get(role) {
-			if _, isOwn := own[user]; !isOwn {
+			if target.Login(user) == nil {
 				facts = append(facts, fact.Fact{Kind: fact.Membership, Subject: user, Name: role})
 			}
 		}

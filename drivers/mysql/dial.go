@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/config"
-	"github.com/grantd/grantd/internal/fault"
 )
 
 const dialTimeout = 10 * time.Second
@@ -67,10 +65,6 @@ func (s *store) settings(user string) (*gomysql.Config, error) {
 	return c, err
 }
 
-func (s *store) verifiesTLS() bool {
-	return s.Store.TLS.ModeFor(s.Store.Addresses[0]) == config.TLSVerify
-}
-
 // dialAdmin pins every session variable that the server's defaults could turn against a statement.
 func (s *store) dialAdmin(ctx context.Context) (driver.Conn, error) {
 	c, err := s.settings(s.Store.Admin)
@@ -78,7 +72,7 @@ func (s *store) dialAdmin(ctx context.Context) (driver.Conn, error) {
 		return nil, err
 	}
 	c.MultiStatements = true
-	c.AllowCleartextPasswords = s.verifiesTLS() // the library would send one over anything
+	c.AllowCleartextPasswords = s.Store.TLS.ModeFor(c.Addr) == config.TLSVerify // the library would send one over anything
 	c.Params = map[string]string{
 		// Without NO_AUTO_CREATE_USER, MariaDB's GRANT to a missing account makes one with no password.
 		"sql_mode":                 "CONCAT('STRICT_ALL_TABLES' /*M! , ',NO_AUTO_CREATE_USER' */)",
@@ -90,29 +84,16 @@ func (s *store) dialAdmin(ctx context.Context) (driver.Conn, error) {
 		"lock_wait_timeout":        "2", // a tenant's open transaction must not hold up the others' changes
 		"innodb_lock_wait_timeout": "5",
 	}
-	if c.Passwd, err = s.adminPassword(ctx); err != nil {
-		return nil, fault.New(fault.ReasonOf(err, fault.AdminRefused), err)
+	password, err := s.AdminSecret(ctx, c.Addr)
+	if err != nil {
+		return nil, err
 	}
+	c.Passwd = password.Reveal()
 	conn, err := dial(ctx, c)
 	if refusesKey(err) {
-		if s.Token != nil {
-			err = s.Token.Explain(err)
-		}
-		return nil, fault.New(fault.AdminRefused, fmt.Errorf("log in as %q: %w", s.Store.Admin, err))
+		return nil, s.AdminRefused(err)
 	}
 	return conn, err
-}
-
-func (s *store) adminPassword(ctx context.Context) (string, error) {
-	if s.Token == nil {
-		password, err := s.Store.Password.Read()
-		return password.Reveal(), err
-	}
-	if !s.verifiesTLS() {
-		return "", errors.New("a cloud token is sent only over verified TLS: set the store's tls.mode to verify")
-	}
-	token, err := s.Token.Token(ctx)
-	return token.Reveal(), err
 }
 
 // logIn opens one connection as a tenant. The caller closes the pool.

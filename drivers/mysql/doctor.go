@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/grantd/grantd/internal/check"
-	"github.com/grantd/grantd/internal/config"
 )
 
 // Doctor checks the server and the admin.
@@ -36,7 +35,7 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 	if err != nil {
 		return append(findings, check.Fail("read the server's variables: "+err.Error(), ""))
 	}
-	findings = append(findings, s.checkTLS(variables["Ssl_version"]))
+	findings = append(findings, s.JudgeTLS(s.Store.Addresses[0], variables["Ssl_version"] != ""))
 	if variables["validator"] != "" && variables["strict_password_validation"] == "ON" {
 		findings = append(findings, check.Fail(hashesRefused, allowHashes))
 	}
@@ -50,19 +49,6 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 		findings = append(findings, s.checkEveryone(ctx)...)
 	}
 	return findings
-}
-
-func (s *session) checkTLS(version string) check.Finding {
-	mode := s.Store.TLS.ModeFor(s.Store.Addresses[0])
-	switch {
-	case mode == config.TLSVerify:
-		return check.Pass(version + ", with the server's certificate verified")
-	case mode == config.TLSOptional:
-		return check.Pass("the server is on this machine, and needs no TLS")
-	case version == "":
-		return check.Warn("the connection is not encrypted", "set the store's tls.mode to verify")
-	}
-	return check.Warn(version+", but the server's certificate is not checked", "set the store's tls.mode to verify, with tls.caFile for a private CA")
 }
 
 func (s *session) checkAdmin(srv *server) []check.Finding {

@@ -43,7 +43,7 @@ func (s *session) sortChanges(srv *server, w *drivers.Work) (*edits, error) {
 	for _, change := range w.Changes {
 		change.Fact = toStored.of(change.Fact)
 		id := subjectOf(srv, change.Fact)
-		login := loginNamed(&w.Target, id.user)
+		login := w.Target.Login(id.user)
 		if login != nil && change.Kind != fact.Connection && !srv.hostsOf(login).isOurs(id.host) {
 			login = nil // a namesake
 		}
@@ -101,13 +101,6 @@ func subjectOf(srv *server, f fact.Fact) accountID {
 	return id
 }
 
-func loginNamed(target *drivers.Target, name string) *drivers.Login {
-	if i := slices.IndexFunc(target.Logins, func(login drivers.Login) bool { return login.Name == name }); i >= 0 {
-		return &target.Logins[i]
-	}
-	return nil
-}
-
 // permits allows changes to the tenant's database and accounts. Of anyone else it allows only that
 // they lose their way into the tenant.
 func (s *session) permits(srv *server, target *drivers.Target, login *drivers.Login, change fact.Change) bool {
@@ -121,7 +114,7 @@ func (s *session) permits(srv *server, target *drivers.Target, login *drivers.Lo
 	case login == nil && s.untouchable(srv, id.user) && !srv.isEveryone(id):
 		return false
 	case login == nil:
-		return removal && (change.Kind == fact.Privilege && inside || change.Kind == fact.Membership && loginNamed(target, change.Name) != nil)
+		return removal && (change.Kind == fact.Privilege && inside || change.Kind == fact.Membership && target.Login(change.Name) != nil)
 	case change.Kind == fact.Privilege && !removal:
 		one := privilegeNamed(change.Name)
 		return one != 0 && (inside && change.Object.Detail == "" && databasePrivileges.has(one) ||

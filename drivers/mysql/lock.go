@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/grantd/grantd/internal/fault"
 )
 
 const (
@@ -30,7 +28,7 @@ var ledgerSQL string
 func (s *session) Lock(ctx context.Context, holder string) (<-chan struct{}, error) {
 	s.locking.Lock()
 	defer s.locking.Unlock()
-	dialing, cancel := s.bound(ctx, callTimeout)
+	dialing, cancel := s.life.Bound(ctx, callTimeout)
 	defer cancel()
 	conn, err := s.pool.Conn(dialing)
 	if err != nil {
@@ -87,7 +85,7 @@ func (s *session) takeLock(ctx context.Context, conn *sql.Conn, holder string) e
 		if user != recordedUser {
 			recordedHolder = "another process" // it has only just taken the lock
 		}
-		return fault.New(fault.LockHeld, fmt.Errorf("the lock of instance %q is held by %s", s.Instance, recordedHolder))
+		return s.LockHeldBy(recordedHolder)
 	}
 
 	claim := fmt.Sprintf("SET wait_timeout = %d;\nUPDATE grantd.locks SET holder = %s, connection = CONNECTION_ID() WHERE instance = %s",

@@ -69,7 +69,7 @@ func (t *surveyor) borrowers(id accountID) {
 
 // isOwn reports whether an account is one of the tenant's, and not just a namesake.
 func (t *surveyor) isOwn(id accountID) bool {
-	login := loginNamed(t.target, id.user)
+	login := t.target.Login(id.user)
 	return login != nil && t.hostsOf(login).isOurs(id.host)
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/tenant"
 )
 
@@ -14,7 +15,7 @@ const reservedPrefix = "tenant_"
 
 // Resolve names the tenant's database and logins.
 func (s *store) Resolve(t *tenant.Tenant) (tenant.Names, tenant.Problems) {
-	r := resolver{store: s, tenant: t}
+	r := resolver{drivers.Resolver{Tenant: t}, s}
 	r.unsupported("schema", t.Spec.Schema != "", "on MySQL a tenant is a whole database: use database")
 	r.unsupported("prefix", t.Spec.Prefix != "", "only etcd has prefixes: use database")
 	r.unsupported("extensions", len(t.Spec.Extensions) > 0, "MySQL has no extensions")
@@ -26,22 +27,17 @@ func (s *store) Resolve(t *tenant.Tenant) (tenant.Names, tenant.Problems) {
 		names.Users = append(names.Users, tenant.UserNames{Login: r.login(path+".login", user)})
 		r.user(path, user)
 	}
-	return names, r.problems
+	return names, r.Problems
 }
 
 type resolver struct {
+	drivers.Resolver
 	*store
-	tenant   *tenant.Tenant
-	problems tenant.Problems
-}
-
-func (r *resolver) refuse(field, format string, args ...any) {
-	r.problems = append(r.problems, r.tenant.Problem(field, fmt.Sprintf(format, args...)))
 }
 
 func (r *resolver) unsupported(field string, typed bool, why string) {
 	if typed {
-		r.refuse(field, "%s", why)
+		r.Refuse(field, "%s", why)
 	}
 }
 
@@ -49,13 +45,13 @@ func (r *resolver) unsupported(field string, typed bool, why string) {
 func (r *resolver) name(field, name string, limit int) bool {
 	switch length := utf8.RuneCountInString(name); {
 	case length == 0:
-		r.refuse(field, "a name cannot be empty")
+		r.Refuse(field, "a name cannot be empty")
 	case length > limit:
-		r.refuse(field, "%q has %d characters, and MySQL allows %d", name, length, limit)
+		r.Refuse(field, "%q has %d characters, and MySQL allows %d", name, length, limit)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(c rune) bool { return c == 0 || c > math.MaxUint16 }):
-		r.refuse(field, "%q has a NUL or a character above U+FFFF, which MySQL does not allow in a name", name)
+		r.Refuse(field, "%q has a NUL or a character above U+FFFF, which MySQL does not allow in a name", name)
 	case strings.TrimRight(name, " \t\n\v\f\r") != name:
-		r.refuse(field, "%q ends in white space, which MySQL does not allow in a name", name)
+		r.Refuse(field, "%q ends in white space, which MySQL does not allow in a name", name)
 	default:
 		return true
 	}
@@ -63,15 +59,15 @@ func (r *resolver) name(field, name string, limit int) bool {
 }
 
 func (r *resolver) database() string {
-	typed := r.tenant.Spec.Database
+	typed := r.Spec.Database
 	switch {
 	case typed == "":
-		return deriveDatabase(r.tenant.Name)
+		return deriveDatabase(r.Name)
 	case !r.name("database", typed, maxNameLength):
 	case systemDatabase(typed):
-		r.refuse("database", "%q is a system database or grantd's own: choose another name", typed)
+		r.Refuse("database", "%q is a system database or grantd's own: choose another name", typed)
 	case !fitsPattern(typed):
-		r.refuse("database", `%q is too long for an exact grant: MySQL allows %d characters, and each _, %% and \ counts twice`, typed, maxNameLength)
+		r.Refuse("database", `%q is too long for an exact grant: MySQL allows %d characters, and each _, %% and \ counts twice`, typed, maxNameLength)
 	}
 	return typed
 }
@@ -91,16 +87,16 @@ func deriveDatabase(tenantName string) string {
 func (r *resolver) login(field string, user tenant.User) string {
 	switch {
 	case user.Login == "":
-		name := tenant.Derive(r.tenant.Name, user.Name)
+		name := tenant.Derive(r.Name, user.Name)
 		if r.reservedLogin(name) {
 			name = reservedPrefix + name
 		}
 		return tenant.Shorten(name, maxLoginLength)
 	case !r.name(field, user.Login, maxLoginLength):
 	case r.reservedLogin(user.Login):
-		r.refuse(field, "%q is a system account or the store's admin: choose another name", user.Login)
+		r.Refuse(field, "%q is a system account or the store's admin: choose another name", user.Login)
 	case strings.TrimLeft(user.Login, " \t\n\v\f\r") != user.Login:
-		r.refuse(field, "%q begins with white space, which MySQL would drop", user.Login)
+		r.Refuse(field, "%q begins with white space, which MySQL would drop", user.Login)
 	}
 	return user.Login
 }
@@ -109,9 +105,7 @@ func (r *resolver) user(path string, user tenant.User) {
 	r.unsupported(path+".auth", user.Auth == tenant.Certificate, "grantd issues certificates only for etcd: use password, entra or aws-iam")
 	r.unsupported(path+".rotation.expireAfter", user.Rotation.ExpireAfter != 0,
 		"MySQL cannot enforce it, since a login may renew its own expired password: use rotation.every with an overlap")
-	if user.ConnectionLimit < 0 || user.ConnectionLimit > math.MaxInt32 {
-		r.refuse(path+".connectionLimit", "%d is not between 1 and %d", user.ConnectionLimit, math.MaxInt32)
-	}
+	r.CheckConnectionLimit(path, user.ConnectionLimit)
 	if user.Auth == tenant.EntraID {
 		r.entra(path, user)
 	}
@@ -120,7 +114,7 @@ func (r *resolver) user(path string, user tenant.User) {
 	}
 	for i, name := range user.ServerPrivileges {
 		if p := privilegeNamed(name); p == 0 || !serverPrivileges.has(p) {
-			r.refuse(fmt.Sprintf("%s.serverPrivileges[%d]", path, i), "%q is not one of %s, %s", name, replication, serverPrivileges)
+			r.Refuse(fmt.Sprintf("%s.serverPrivileges[%d]", path, i), "%q is not one of %s, %s", name, replication, serverPrivileges)
 		}
 	}
 	for i, grant := range user.Grants {
@@ -141,11 +135,11 @@ func (r *resolver) host(field, host string) {
 	network, isNetwork := parseNetwork(host)
 	switch {
 	case host == "" || len(host) > maxHostLength || strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789.:-_%/") != "":
-		r.refuse(field, "%q is not a host name, an address, a network such as 10.0.0.0/8 or a pattern such as 10.%%", host)
+		r.Refuse(field, "%q is not a host name, an address, a network such as 10.0.0.0/8 or a pattern such as 10.%%", host)
 	case strings.Contains(host, "/") && (!isNetwork || network.Bits() == 0 || network != network.Masked()):
-		r.refuse(field, "%q is not an IPv4 network such as 10.0.0.0/8 or 10.0.0.0/255.0.0.0, so no client would match it", host)
+		r.Refuse(field, "%q is not an IPv4 network such as 10.0.0.0/8 or 10.0.0.0/255.0.0.0, so no client would match it", host)
 	case isStagingHost(strings.ToLower(host)):
-		r.refuse(field, "%q is a name that grantd itself uses", host)
+		r.Refuse(field, "%q is a name that grantd itself uses", host)
 	}
 }
 
@@ -171,7 +165,7 @@ func (r *resolver) grant(path string, grant tenant.Grant) {
 	}
 	for i, name := range grant.Privileges {
 		if p := privilegeNamed(name); p == 0 || !allowed.has(p) {
-			r.refuse(fmt.Sprintf("%s.privileges[%d]", path, i), "%q is not a privilege on a %s: use one of %s", name, sort, allowed)
+			r.Refuse(fmt.Sprintf("%s.privileges[%d]", path, i), "%q is not a privilege on a %s: use one of %s", name, sort, allowed)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (sc *script) write(all *edits) {
 		sc.retireHost(e)
 	}
 	for _, f := range all.evictions {
-		if login := loginNamed(sc.target, f.Subject); login != nil {
+		if login := sc.target.Login(f.Subject); login != nil {
 			sc.evictLogin(login, f.Host)
 		}
 	}
@@ -175,7 +175,7 @@ func (sc *script) revokeFromOutsider(e *edit) {
 		return
 	}
 	s, database := e.step(), sc.target.Container.Database
-	namesake := loginNamed(sc.target, e.user)
+	namesake := sc.target.Login(e.user)
 	s.eviction = &eviction{e.user, func(c connection, namesakes []*account) bool {
 		return c.database == database && (namesake == nil || !c.mayBe(sc.hostsOf(namesake), namesakes))
 	}}

@@ -27,8 +27,7 @@ type session struct {
 	// killProcedure is how a cloud that withholds CONNECTION_ADMIN lets its admin end a connection.
 	killProcedure string
 
-	life context.Context //nolint:containedctx // Close ends every call in flight through it
-	end  context.CancelFunc
+	life drivers.Lifetime
 
 	lastSeen atomic.Pointer[server] // for Statements, which does no I/O
 	writer   atomic.Pointer[writer] // nil without the lock
@@ -41,8 +40,7 @@ func (s *store) Connect(ctx context.Context) (drivers.Session, error) {
 	pool.SetMaxOpenConns(maxConnections)
 	pool.SetMaxIdleConns(maxConnections)
 	pool.SetConnMaxIdleTime(maxIdleTime)
-	session := &session{store: s, pool: pool}
-	session.life, session.end = context.WithCancel(context.WithoutCancel(ctx))
+	session := &session{store: s, pool: pool, life: drivers.NewLifetime()}
 	if err := session.identify(ctx); err != nil {
 		session.Close()
 		return nil, fmt.Errorf("connect to %s: %w", s.Store.Addresses[0], err)
@@ -75,15 +73,8 @@ func (s *session) Close() {
 	if w := s.writer.Load(); w != nil {
 		w.release(s.life)
 	}
-	s.end()
+	s.life.End()
 	_ = s.pool.Close() // nothing is left to do about a connection that fails to close
-}
-
-// bound gives one call to the server a deadline, and ends it with the session.
-func (s *session) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	stop := context.AfterFunc(s.life, cancel)
-	return ctx, func() { stop(); cancel() }
 }
 
 // query is a statement, and what to do with each row of its result. NULL is read as empty.
@@ -109,7 +100,7 @@ type querier interface {
 
 // read runs queries in one round trip.
 func (s *session) read(ctx context.Context, from querier, queries ...query) error {
-	ctx, cancel := s.bound(ctx, callTimeout)
+	ctx, cancel := s.life.Bound(ctx, callTimeout)
 	defer cancel()
 	statements := make([]string, len(queries))
 	for i, q := range queries {

@@ -126,7 +126,7 @@ func (v *verifier) allowedOn(o fact.Object) privileges {
 
 // try sends a statement that changes nothing. Any answer but a refusal shows that it was allowed.
 func (v *verifier) try(ctx context.Context, action, statement string, allowed bool) {
-	ctx, cancel := v.session.bound(ctx, callTimeout)
+	ctx, cancel := v.session.life.Bound(ctx, callTimeout)
 	defer cancel()
 	_, err := v.db.ExecContext(ctx, statement)
 	switch {

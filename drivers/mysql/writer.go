@@ -112,7 +112,7 @@ func (s *session) lockedWriter() (*writer, error) {
 // write sends statements in one packet, which the server runs to the end or to the first error even
 // if grantd dies.
 func (s *session) write(ctx context.Context, conn *sql.Conn, statements string, timeout time.Duration) (sql.Result, error) {
-	ctx, cancel := s.bound(ctx, timeout)
+	ctx, cancel := s.life.Bound(ctx, timeout)
 	defer cancel()
 	return conn.ExecContext(ctx, writableGuard+statements)
 }

@@ -42,7 +42,7 @@ func (s *session) Access(ctx context.Context, target drivers.Target) ([]drivers.
 	}
 
 	var reaches []drivers.Reach
-	for _, login := range g.sorted(func(n *node) bool { return (n.canLogin || loginNamed(&target, n.name) != nil) && x.admits(n) }) {
+	for _, login := range g.sorted(func(n *node) bool { return (n.canLogin || target.Login(n.name) != nil) && x.admits(n) }) {
 		reaches = append(reaches, x.reachOf(login)...)
 	}
 	return reaches, nil

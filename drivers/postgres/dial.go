@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"path"
@@ -95,22 +94,11 @@ func (d *driver) dialTenant(ctx context.Context, database, login string, passwor
 	return conn, classify(err)
 }
 
-// adminSecret reads the admin's password afresh, or fetches a token.
-func (d *driver) adminSecret(ctx context.Context, address string) (secret.Text, error) {
-	switch {
-	case d.Token == nil:
-		return d.Store.Password.Read()
-	case config.IsSocket(address) || d.Store.TLS.ModeFor(address) != config.TLSVerify:
-		return "", errors.New("a cloud token is sent only over verified TLS; set the store's tls.mode to verify")
-	}
-	return d.Token.Token(ctx)
-}
-
 // dialAdmin logs in to one database as the admin.
 func (d *driver) dialAdmin(ctx context.Context, address, database string) (*connection, error) {
-	password, err := d.adminSecret(ctx, address)
+	password, err := d.AdminSecret(ctx, address)
 	if err != nil {
-		return nil, fault.New(fault.ReasonOf(err, fault.AdminRefused), err)
+		return nil, err
 	}
 	c, err := d.connConfig(address, database, d.Store.Admin, password)
 	if err != nil {
@@ -121,10 +109,7 @@ func (d *driver) dialAdmin(ctx context.Context, address, database string) (*conn
 	c.OnNotice = conn.notice
 	conn.Conn, err = dial(ctx, c)
 	if hasCode(err, codeWrongPassword, codeNotAuthorized) {
-		if d.Token != nil {
-			err = d.Token.Explain(err)
-		}
-		return nil, fault.New(fault.AdminRefused, err)
+		return nil, d.AdminRefused(err)
 	}
 	return conn, classify(err)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/check"
-	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/tenant"
 )
 
@@ -37,7 +36,7 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 	if err != nil {
 		return []check.Finding{failure("cannot read the server's catalogs", err)}
 	}
-	findings := []check.Finding{check.Pass("the server is PostgreSQL " + h.release), s.judgeTLS(h.encrypted)}
+	findings := []check.Finding{check.Pass("the server is PostgreSQL " + h.release), s.JudgeTLS(s.address, h.encrypted)}
 	if writable != nil {
 		findings = append(findings, check.Fail(writable.Error(),
 			"point the store's url at the primary, or run: ALTER SYSTEM RESET default_transaction_read_only; SELECT pg_reload_conf()"))
@@ -62,19 +61,6 @@ func failure(what string, err error) check.Finding {
 		return check.Fail(l.problem, l.mend)
 	}
 	return check.Fail(fmt.Sprintf("%s: %v", what, err), "")
-}
-
-func (s *session) judgeTLS(encrypted bool) check.Finding {
-	const mend = "set the store's tls.mode to verify, with tls.caFile for a private CA"
-	switch mode := s.Store.TLS.ModeFor(s.address); {
-	case config.IsSocket(s.address), mode == config.TLSOptional:
-		return check.Pass("the server is on this machine, so TLS is optional")
-	case !encrypted:
-		return check.Warn("the connection is not encrypted", mend)
-	case mode != config.TLSVerify:
-		return check.Warn("the connection is encrypted, but the server's certificate is not checked", mend)
-	}
-	return check.Pass("the connection uses TLS, and the server's certificate is verified")
 }
 
 func (s *session) judgeAdmin(h *health) (findings []check.Finding) {

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/grantd/grantd/internal/fault"
 )
 
 // The server ends the lock's connection once it has been silent for lockLease, which frees the lock
@@ -30,7 +28,7 @@ var (
 )
 
 func (s *session) Lock(ctx context.Context, holder string) (<-chan struct{}, error) {
-	ctx, cancel := s.bound(ctx, databaseTimeout)
+	ctx, cancel := s.life.Bound(ctx, databaseTimeout)
 	defer cancel()
 	if err := s.atHome(ctx, checkWritable); err != nil {
 		return nil, err
@@ -98,7 +96,7 @@ func (s *session) takeLock(ctx context.Context, c *connection, holder string) er
 			break
 		}
 	}
-	return fault.New(fault.LockHeld, fmt.Errorf("the lock of instance %q is held by %s", s.Instance, rival))
+	return s.LockHeldBy(rival)
 }
 
 // keepLock returns when the lock can no longer be counted on, or the session ends.

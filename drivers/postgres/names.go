@@ -61,18 +61,8 @@ func ownRoles(t *drivers.Target) []string {
 	return names
 }
 
-// loginNamed returns nil for a name that is not one of the target's logins.
-func loginNamed(t *drivers.Target, name string) *drivers.Login {
-	for i := range t.Logins {
-		if t.Logins[i].Name == name {
-			return &t.Logins[i]
-		}
-	}
-	return nil
-}
-
 func isOwnRole(t *drivers.Target, name string) bool {
-	return name == t.OwnerRole || loginNamed(t, name) != nil
+	return name == t.OwnerRole || t.Login(name) != nil
 }
 
 func databaseObject(name string) fact.Object { return fact.Object{Type: fact.Database, Database: name} }

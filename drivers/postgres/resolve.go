@@ -3,22 +3,18 @@ package postgres
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
+	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/tenant"
 )
 
-// resolver collects the problems of one declaration.
-type resolver struct {
-	*tenant.Tenant
-	problems tenant.Problems
-}
+type resolver struct{ drivers.Resolver }
 
 func (d *driver) Resolve(t *tenant.Tenant) (tenant.Names, tenant.Problems) {
-	r := resolver{Tenant: t}
+	r := resolver{drivers.Resolver{Tenant: t}}
 	names := tenant.Names{
 		Container: r.container(),
 		OwnerRole: suffixed(derive(reservedSchema, t.Name), ownerSuffix),
@@ -36,18 +32,14 @@ func (d *driver) Resolve(t *tenant.Tenant) (tenant.Names, tenant.Problems) {
 		names.Users[i] = tenant.UserNames{Login: login, Twin: suffixed(login, twinSuffix)}
 		r.user(at, u)
 	}
-	return names, r.problems
-}
-
-func (r *resolver) reject(field, format string, args ...any) {
-	r.problems = append(r.problems, r.Problem(field, fmt.Sprintf(format, args...)))
+	return names, r.Problems
 }
 
 // name checks a typed name, given why it is reserved if it is.
 func (r *resolver) name(field, name, reserved string) {
 	for _, why := range []string{unfit(name), reserved} {
 		if why != "" {
-			r.reject(field, "%q %s", name, why)
+			r.Refuse(field, "%q %s", name, why)
 			return
 		}
 	}
@@ -59,15 +51,15 @@ func (r *resolver) container() tenant.Container {
 	r.name("schema", c.Schema, reservedSchema(c.Schema))
 	switch {
 	case c.Database == "" && c.Schema != "":
-		r.reject("schema", "a schema tenant must also name its database")
+		r.Refuse("schema", "a schema tenant must also name its database")
 	case c.Database == "":
 		c.Database = derive(reservedDatabase, r.Name)
 	}
 	if r.Spec.Prefix != "" {
-		r.reject("prefix", "only etcd has prefixes; on PostgreSQL use database or schema")
+		r.Refuse("prefix", "only etcd has prefixes; on PostgreSQL use database or schema")
 	}
 	if c.Schema != "" && len(r.Spec.Extensions) > 0 {
-		r.reject("extensions", "an extension belongs to the whole database, so a schema tenant cannot have one")
+		r.Refuse("extensions", "an extension belongs to the whole database, so a schema tenant cannot have one")
 	}
 	for i, extension := range r.Spec.Extensions {
 		r.name(fmt.Sprintf("extensions[%d]", i), extension, "")
@@ -81,15 +73,15 @@ func (r *resolver) settings() {
 		name, value, at := strings.ToLower(typed), r.Spec.Settings[typed], "settings."+typed
 		switch {
 		case name == "" || len(name) > maxName || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_.") != "":
-			r.reject(at, "%q is not the name of a PostgreSQL setting", typed)
+			r.Refuse(at, "%q is not the name of a PostgreSQL setting", typed)
 		case seen[name] != "":
-			r.reject(at, "%q and %q are the same setting; keep one", seen[name], typed)
+			r.Refuse(at, "%q and %q are the same setting; keep one", seen[name], typed)
 		case name == roleSetting || name == "session_authorization":
-			r.reject(at, "grantd chooses the role that a login works as; use access or grants")
+			r.Refuse(at, "grantd chooses the role that a login works as; use access or grants")
 		case strings.ContainsRune(value, 0):
-			r.reject(at, "the value holds a NUL character")
+			r.Refuse(at, "the value holds a NUL character")
 		case name == searchPath && r.Spec.Schema != "" && splitList(value)[0] != r.Spec.Schema:
-			r.reject(at, "a schema tenant's search path must begin with its schema, %s", ident(r.Spec.Schema))
+			r.Refuse(at, "a schema tenant's search path must begin with its schema, %s", ident(r.Spec.Schema))
 		}
 		seen[name] = typed
 	}
@@ -97,26 +89,24 @@ func (r *resolver) settings() {
 
 func (r *resolver) user(at string, u *tenant.User) {
 	if len(u.Hosts) > 0 {
-		r.reject(at+".hosts", "only MySQL accounts have hosts; on PostgreSQL use pg_hba.conf")
+		r.Refuse(at+".hosts", "only MySQL accounts have hosts; on PostgreSQL use pg_hba.conf")
 	}
-	if u.ConnectionLimit < 0 || u.ConnectionLimit > math.MaxInt32 {
-		r.reject(at+".connectionLimit", "%d is not between 1 and %d", u.ConnectionLimit, math.MaxInt32)
-	}
+	r.CheckConnectionLimit(at, u.ConnectionLimit)
 	switch {
 	case u.Auth == tenant.Certificate:
-		r.reject(at+".auth", "only etcd users log in by certificate; on PostgreSQL use password, entra or aws-iam")
+		r.Refuse(at+".auth", "only etcd users log in by certificate; on PostgreSQL use password, entra or aws-iam")
 	case u.Auth == tenant.EntraID && u.Entra.ObjectID == "":
-		r.reject(at+".entra", "PostgreSQL finds an Entra principal by its objectId; add it")
+		r.Refuse(at+".entra", "PostgreSQL finds an Entra principal by its objectId; add it")
 	case strings.Trim(u.Entra.ObjectID, "0123456789abcdefABCDEF-") != "":
-		r.reject(at+".entra.objectId", "%q is not a UUID", u.Entra.ObjectID)
+		r.Refuse(at+".entra.objectId", "%q is not a UUID", u.Entra.ObjectID)
 	}
 	for i, name := range u.ServerPrivileges {
 		field := fmt.Sprintf("%s.serverPrivileges[%d]", at, i)
 		switch {
 		case !slices.Contains(serverPrivileges(), name):
-			r.reject(field, "%q is not one of %s", name, strings.Join(serverPrivileges(), ", "))
+			r.Refuse(field, "%q is not one of %s", name, strings.Join(serverPrivileges(), ", "))
 		case u.Access == tenant.Owner && name != replication:
-			r.reject(field, "an owner works as the tenant's owner role, where %s would have no effect; give it to another user", name)
+			r.Refuse(field, "an owner works as the tenant's owner role, where %s would have no effect; give it to another user", name)
 		}
 	}
 	for i := range u.Grants {
@@ -126,12 +116,12 @@ func (r *resolver) user(at string, u *tenant.User) {
 
 func (r *resolver) grant(at string, g *tenant.Grant) {
 	if g.Prefix != "" {
-		r.reject(at+".prefix", "only etcd has prefixes; on PostgreSQL name a table, sequence or routine")
+		r.Refuse(at+".prefix", "only etcd has prefixes; on PostgreSQL name a table, sequence or routine")
 		return
 	}
 	r.name(at+".schema", g.Schema, reservedSchema(g.Schema))
 	if g.Schema != "" && r.Spec.Schema != "" && g.Schema != r.Spec.Schema {
-		r.reject(at+".schema", "%q is outside this tenant, which is schema %q", g.Schema, r.Spec.Schema)
+		r.Refuse(at+".schema", "%q is outside this tenant, which is schema %q", g.Schema, r.Spec.Schema)
 	}
 	r.name(at+".table", g.Table, "")
 	r.name(at+".sequence", g.Sequence, "")
@@ -146,9 +136,9 @@ func (r *resolver) grant(at string, g *tenant.Grant) {
 		field := fmt.Sprintf("%s.privileges[%d]", at, i)
 		switch p := privilegeNamed(name); {
 		case p == canCreate:
-			r.reject(field, "only a user with access: owner creates objects, so that they belong to the tenant")
+			r.Refuse(field, "only a user with access: owner creates objects, so that they belong to the tenant")
 		case p&allowed == 0:
-			r.reject(field, "%q is not a privilege on %s; use %s", name, what, allowed)
+			r.Refuse(field, "%q is not a privilege on %s; use %s", name, what, allowed)
 		}
 	}
 }

@@ -40,8 +40,7 @@ type session struct {
 	address string
 	pool    *pool
 
-	life    context.Context //nolint:containedctx // ends every call in flight when the session closes
-	end     context.CancelFunc
+	life    drivers.Lifetime
 	running sync.WaitGroup // the lock's heartbeat
 
 	// sharing is held while changing what several tenants have in common: keepers, and shared
@@ -82,8 +81,7 @@ func (d *driver) Connect(ctx context.Context) (drivers.Session, error) {
 }
 
 func (d *driver) connect(ctx context.Context, address string) (*session, error) {
-	s := &session{driver: d, address: address}
-	s.life, s.end = context.WithCancel(context.Background())
+	s := &session{driver: d, address: address, life: drivers.NewLifetime()}
 	s.pool = &pool{
 		turns: make(chan struct{}, maxConnections),
 		dial: func(ctx context.Context, database string) (*connection, error) {
@@ -108,23 +106,16 @@ func (d *driver) connect(ctx context.Context, address string) (*session, error) 
 }
 
 func (s *session) Close() {
-	s.end()
+	s.life.End()
 	s.pool.close()
 	s.running.Wait()
-}
-
-// bound returns a context that also ends with the session, and after the timeout.
-func (s *session) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	stop := context.AfterFunc(s.life, cancel)
-	return ctx, func() { stop(); cancel() }
 }
 
 // call is some work on one connection, all under one deadline.
 type call func(ctx context.Context, c *connection) error
 
 func (s *session) within(ctx context.Context, timeout time.Duration, at place, work call) error {
-	ctx, cancel := s.bound(ctx, timeout)
+	ctx, cancel := s.life.Bound(ctx, timeout)
 	defer cancel()
 	return classify(s.pool.use(ctx, at, func(c *connection) error { return work(ctx, c) }))
 }

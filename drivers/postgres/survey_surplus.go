@@ -19,7 +19,7 @@ const (
 )
 
 func (v *surveyor) standingOf(f fact.Fact) standing {
-	l := loginNamed(v.Target, f.Subject)
+	l := v.Target.Login(f.Subject)
 	plain := f.Value != fact.GrantOption
 	onData := f.Object.Type != fact.Database && f.Object.Type != fact.Schema
 	switch {
@@ -74,7 +74,7 @@ func (v *surveyor) beyondAdmin(o fact.Object, owner, holder string, missing priv
 	o.Column = ""
 	l := v.cannotGrant(o, owner)
 	if !v.stranger(owner).superuser {
-		l.mend = "GRANT " + ident(owner) + " TO " + ident(v.admin)
+		l.mend, l.database = "GRANT "+ident(owner)+" TO "+ident(v.admin), ""
 	}
 	v.lack(l)
 	for _, name := range missing.each() {
@@ -117,7 +117,7 @@ func (v *surveyor) owners() []string {
 // ownership finds logins that own objects, which gives them every privilege on those.
 func (v *surveyor) ownership() {
 	for _, owner := range v.owners() {
-		switch l := loginNamed(v.Target, owner); {
+		switch l := v.Target.Login(owner); {
 		case l == nil, l.State == drivers.Gone:
 		case !v.Adopted:
 			v.unwanted(fact.Fact{Kind: fact.Attribute, Subject: owner, Name: attrOwnsObjects, Value: yes})

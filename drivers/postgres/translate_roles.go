@@ -9,6 +9,9 @@ import (
 	"github.com/grantd/grantd/internal/secret"
 )
 
+// onlyAdminOption makes a membership that gives none of the role's privileges.
+const onlyAdminOption = " WITH ADMIN TRUE, INHERIT FALSE, SET FALSE"
+
 // alteration is all that changes in one role's row.
 type alteration struct {
 	create, open, close, drop  bool
@@ -99,7 +102,7 @@ func roleOption(c *fact.Change) string {
 func (j *job) alterRole(name string, a *alteration) {
 	alter := "ALTER ROLE " + ident(name)
 	var verifier string
-	if password := passwordOf(loginNamed(&j.Target, name)); a.setPassword && password != "" {
+	if password := passwordOf(j.Target.Login(name)); a.setPassword && password != "" {
 		var err error
 		if verifier, err = j.hash(password); err != nil {
 			j.err = err
@@ -153,7 +156,7 @@ func (j *job) makeEntraLogin(name, identity string) {
 		statement{head: "SELECT pgaadauth_create_principal_with_oid(" + list([]string{name, id, kind}, literal) + ", false, false)"},
 		statement{head: "ALTER ROLE " + ident(name) + " NOLOGIN"})
 	if j.hasMembershipOptions() && !j.superuser {
-		j.identities = append(j.identities, j.passAdminOption(name))
+		j.identities = append(j.identities, j.passAdminOption(name)...)
 	}
 }
 
@@ -166,12 +169,13 @@ func (j *job) relabel(c *fact.Change) {
 	j.addApart(place{}, statement{head: `SECURITY LABEL FOR "pgaadauth" ON ROLE ` + ident(c.Subject) + " IS " + label})
 }
 
-func (j *job) passAdminOption(role string) statement {
-	const options = " WITH ADMIN TRUE, INHERIT FALSE, SET FALSE"
-	return statement{
-		head: "GRANT " + ident(role) + " TO " + ident(j.keeper) + options,
-		mend: "GRANT " + ident(role) + " TO " + ident(j.admin) + options,
+// passAdminOption takes all the roles in one statement, so that one mend covers them.
+func (j *job) passAdminOption(roles ...string) []statement {
+	if len(roles) == 0 {
+		return nil
 	}
+	grant := "GRANT " + list(roles, ident) + " TO "
+	return []statement{{head: grant + ident(j.keeper) + onlyAdminOption, mend: grant + ident(j.admin) + onlyAdminOption}}
 }
 
 func (j *job) setting(c *fact.Change) {
@@ -214,7 +218,7 @@ func (j *job) membership(c *fact.Change) {
 	st.item, st.tail = ident(c.Subject), j.options("INHERIT TRUE, SET TRUE")
 	switch {
 	case c.Value == adminOption:
-		j.takeOver = append(j.takeOver, j.passAdminOption(c.Name))
+		j.takeOver = append(j.takeOver, c.Name)
 		return
 	case c.Value == withoutInherit:
 		st.tail = j.options("INHERIT FALSE, SET TRUE")
@@ -236,7 +240,7 @@ func (j *job) leave(c *fact.Change, isDoor bool) {
 		st = j.withRightsOf(leaving, st.head, c.Grantor)
 	}
 	j.add(st)
-	l := loginNamed(&j.Target, c.Subject)
+	l := j.Target.Login(c.Subject)
 	rejoins := slices.ContainsFunc(j.Changes, func(other fact.Change) bool {
 		return other.Op == fact.Add && other.Kind == fact.Membership && other.Subject == c.Subject && other.Name == c.Name
 	})
@@ -244,7 +248,7 @@ func (j *job) leave(c *fact.Change, isDoor bool) {
 		return
 	}
 	j.demoted = append(j.demoted, l.Name)
-	if twin := loginNamed(&j.Target, l.Names.Twin); twin != nil && twin != l && slices.Contains(j.Live, fact.Fact{Kind: fact.Login, Subject: twin.Name}) {
+	if twin := j.Target.Login(l.Names.Twin); twin != nil && twin != l && slices.Contains(j.Live, fact.Fact{Kind: fact.Login, Subject: twin.Name}) {
 		j.demoted = append(j.demoted, twin.Name)
 	}
 }

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	_ "embed" // for the .sql files
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Findi
 	if trial.Login.User.Auth.Cloud() {
 		return []check.Finding{check.Warn("only its cloud identity can log in as "+ident(trial.Login.Name)+", so it was not tried", "")}
 	}
-	ctx, cancel := s.bound(ctx, callTimeout)
+	ctx, cancel := s.life.Bound(ctx, callTimeout)
 	defer cancel()
 	v := verifier{trial: &trial}
 	err := s.survey(ctx, []drivers.Target{trial.Target}, func(_ int, done *surveyor) { v.surveyor = done })
@@ -42,7 +43,10 @@ func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Findi
 		return []check.Finding{failure("cannot read the tenant", err)}
 	}
 	conn, err := s.dialTenant(ctx, trial.Target.Container.Database, trial.Login.Name, trial.Key.Password)
-	if err != nil {
+	switch err = whyRefused(err); {
+	case errors.Is(err, errAtLimit), errors.Is(err, drivers.ErrHostRefused):
+		return []check.Finding{check.Warn(fmt.Sprintf("%s was not tried: %v", ident(trial.Login.Name), err), "")}
+	case err != nil:
 		return []check.Finding{failure("cannot log in as "+ident(trial.Login.Name), err)}
 	}
 	defer hangUp(conn)
@@ -67,8 +71,15 @@ func (v *verifier) pass(format string, args ...any) {
 	v.findings = append(v.findings, check.Pass(fmt.Sprintf(format, args...)))
 }
 
-// judge passes a check that found no faults. An adopted tenant keeps some that grantd would not give.
-func (v *verifier) judge(good, bad string, faults []string, kept bool) {
+// What mends a fault that the next sweep may leave.
+const (
+	mendBeyond = "grantd sync; what is left after that, grantd cannot take away, so do it by hand"
+	mendKept   = "it had this before it was adopted; revoke it by hand once nothing needs it"
+	mendUsed   = "grantd sync; if it is still refused, declare a grant on what the error names"
+)
+
+// judge passes a check that found no faults. Those that were kept at adoption are only a warning.
+func (v *verifier) judge(good, bad string, faults []string, mend string) {
 	const shown = 5
 	if len(faults) > shown {
 		faults = append(faults[:shown:shown], fmt.Sprintf("and %d more", len(faults)-shown))
@@ -76,10 +87,10 @@ func (v *verifier) judge(good, bad string, faults []string, kept bool) {
 	switch message := bad + strings.Join(faults, "; "); {
 	case len(faults) == 0:
 		v.pass("%s", good)
-	case kept:
-		v.findings = append(v.findings, check.Warn(message, "it had this before it was adopted; revoke it by hand once nothing needs it"))
+	case mend == mendKept:
+		v.findings = append(v.findings, check.Warn(message, mend))
 	default:
-		v.findings = append(v.findings, check.Fail(message, ""))
+		v.findings = append(v.findings, check.Fail(message, mend))
 	}
 }
 
@@ -104,7 +115,7 @@ func (v *verifier) checkRoles() {
 			}
 		}
 	}
-	v.judge("has no undeclared role or attribute, and nothing outside its tenant", "", faults, false)
+	v.judge("has no undeclared role or attribute, and nothing outside its tenant", "", faults, mendBeyond)
 }
 
 func (v *verifier) checkInside(ctx context.Context) error {
@@ -113,13 +124,17 @@ func (v *verifier) checkInside(ctx context.Context) error {
 		return err
 	}
 	missing, extra := v.compareRights(held)
-	v.judge("has every privilege that it is declared to have", "lacks ", missing, false)
-	v.judge("has no other privilege in its tenant", "has the undeclared ", extra, v.Adopted || v.trial.Login.Adopted)
+	v.judge("has every privilege that it is declared to have", "lacks ", missing, "")
+	mend := mendBeyond
+	if v.Adopted || v.trial.Login.Adopted {
+		mend = mendKept
+	}
+	v.judge("has no other privilege in its tenant", "has the undeclared ", extra, mend)
 	wrong, err := v.attempt(ctx, held)
 	if err != nil {
 		return err
 	}
-	v.judge("the server allows and refuses its statements accordingly", "", wrong, false)
+	v.judge("the server allows and refuses its statements accordingly", "", wrong, mendUsed)
 	for _, neighbour := range v.trial.Neighbours {
 		if err := v.checkNeighbour(ctx, neighbour); err != nil {
 			return err
@@ -247,6 +262,6 @@ func (v *verifier) checkNeighbour(ctx context.Context, neighbour tenant.Containe
 			closeToPublic(neighbour.Database).head))
 		return nil
 	}
-	v.judge(refused, fmt.Sprintf("reaches %s: it has ", neighbour), faults, false)
+	v.judge(refused, fmt.Sprintf("reaches %s: it has ", neighbour), faults, mendBeyond)
 	return nil
 }
