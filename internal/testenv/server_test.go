@@ -58,7 +58,8 @@ func logIn(t *testing.T, store config.Store) admin {
 		c, err := pgx.ParseConfig("postgres://" + store.Addresses[0] + "/postgres?sslmode=disable")
 		check(t, err)
 		c.User, c.Password, c.TLSConfig = store.Admin, password.Reveal(), secure
-		db = stdlib.OpenDB(*c)
+		// A ping would be a round trip that no test asked for.
+		db = stdlib.OpenDB(*c, stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false }))
 	case tenant.MySQL:
 		c := mysql.NewConfig()
 		c.Addr, c.User, c.Passwd, c.TLS, c.Logger = store.Addresses[0], store.Admin, password.Reveal(), secure, &mysql.NopLogger{}
