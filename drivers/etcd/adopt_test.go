@@ -202,11 +202,13 @@ func TestATenantNamedRegistryGetsNothingOfKubernetes(t *testing.T) {
 		whole.Name, part.Container.Prefix = "registry", "/registry/secrets/"
 		whole.Container.Prefix = "/registry/"
 		for _, tn := range []*drivertest.Tenant{whole, part} {
-			tn.Declare("adopt: true\nusers: [{name: app, access: readonly}]")
-			h.Converge()
-			tn.Expect(tenant.StateBlocked, fault.Conflict)
-			if _, made := root.roles(tn.Login("app")); made || tn.HasCredential("app") {
-				t.Errorf("%s got a login or a credential", tn.Name)
+			for adopt, reason := range map[string]fault.Reason{"false": fault.Conflict, "true": fault.Denied} {
+				tn.Declare("adopt: " + adopt + "\nusers: [{name: app, access: readonly}]")
+				h.Converge()
+				tn.Expect(tenant.StateBlocked, reason)
+				if _, made := root.roles(tn.Login("app")); made || tn.HasCredential("app") {
+					t.Errorf("%s got a login or a credential", tn.Name)
+				}
 			}
 			tn.Remove()
 		}

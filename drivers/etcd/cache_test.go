@@ -39,6 +39,10 @@ func TestSurveysReadLittleAndMissNoChangeMadeByHand(t *testing.T) {
 		if n := authReads(func() { r.converge(r.tenant(user("app", tenant.ReadOnly))) }); n == 0 || n > 4 {
 			t.Errorf("one more tenant took %d reads, want its user and role before and after at most", n)
 		}
+		writes := slices.DeleteFunc(link.Requests(), func(request string) bool { return !testenv.Writes(request) })
+		if want := []string{"RoleAdd", "UserAdd", "RoleGrantPermission", "UserGrantRole"}; !slices.Equal(writes, want) {
+			t.Errorf("one more tenant took the writes %q, want %q", writes, want)
+		}
 		want := 2*(len(targets)+1) + 2 // each user and role once, the admins included
 		if s.Version == testenv.Etcd37 {
 			want = 0

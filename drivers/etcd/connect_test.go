@@ -127,6 +127,9 @@ func TestTLSIsVerifiedUnlessTheStoreIsOnThisMachineWithNoSetting(t *testing.T) {
 		r.wantHealthy()
 
 		store := s.Store("kv")
+		store.ClientCA = config.ClientCA{CertFile: s.CA.CertFile, KeyFile: s.CA.KeyFile}
+		connect(t, "hopeful", store).wantDoctorToMend("--client-cert-auth")
+
 		for _, setting := range []config.TLS{{}, {Mode: config.TLSRequire}} {
 			store.TLS = setting
 			must(t, connectError(t, store))
@@ -175,6 +178,20 @@ func TestCertificatesServeForTheAdminAndForUsers(t *testing.T) {
 			if err := probe(key); !errors.Is(err, drivers.ErrKeyRefused) {
 				t.Errorf("%s: got %v, want a refused key", name, err)
 			}
+		}
+
+		untrusted := s.Store("kv")
+		untrusted.ClientCA = config.ClientCA{CertFile: foreign.CertFile, KeyFile: foreign.KeyFile}
+		connect(t, "untrusted", untrusted).wantDoctorToMend(foreign.CertFile + " in its --trusted-ca-file")
+
+		// Its application could not connect as verify does, with the admin's certificate.
+		bare := r.tenant(user("app", tenant.ReadOnly))
+		r.converge(bare)
+		findings := r.session.Verify(t.Context(), drivers.Trial{Target: bare, Login: bare.Logins[0], Key: keyOf(bare.Logins[0])})
+		if !slices.ContainsFunc(findings, func(f check.Finding) bool {
+			return f.Result == check.Warning && strings.Contains(f.Mend, "auth: certificate")
+		}) {
+			t.Errorf("for a user with only a password, verify found %+v", findings)
 		}
 
 		login.State = drivers.Idle

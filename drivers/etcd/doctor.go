@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +13,13 @@ import (
 
 	"github.com/grantd/grantd/internal/check"
 	"github.com/grantd/grantd/internal/config"
+	"github.com/grantd/grantd/internal/credential"
+	"github.com/grantd/grantd/internal/secret"
+)
+
+const (
+	trialLifetime = time.Hour // allows for a server whose clock is ahead
+	expiryNotice  = 90 * 24 * time.Hour
 )
 
 // Doctor implements drivers.Auditor.
@@ -30,7 +36,7 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 	if admin.Result == check.Failed {
 		return findings
 	}
-	return slices.Concat(findings, s.checkAlarms(ctx), s.checkLedger(ctx), s.checkClientCA(), s.incurable())
+	return slices.Concat(findings, s.checkAlarms(ctx), s.checkLedger(ctx), s.checkClientCA(ctx), s.incurable())
 }
 
 func (s *session) checkVersion() check.Finding {
@@ -89,24 +95,32 @@ func (s *session) checkLedger(ctx context.Context) []check.Finding {
 	return findings
 }
 
-func (s *session) checkClientCA() []check.Finding {
-	files := s.Store.ClientCA
-	if files == (config.ClientCA{}) {
+// checkClientCA logs in with a certificate like a user's, since only that shows whether etcd trusts the CA.
+func (s *session) checkClientCA(ctx context.Context) []check.Finding {
+	if s.Store.ClientCA == (config.ClientCA{}) {
 		return nil
 	}
-	const mend = "set clientCA to the certificate and key of a valid CA that is in etcd's --trusted-ca-file"
-	ca, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
-	switch {
-	case err != nil:
-		return []check.Finding{check.Fail(fmt.Sprintf("read clientCA: %v", err), mend)}
-	case !ca.Leaf.IsCA:
-		return []check.Finding{check.Fail(files.CertFile+" is not a CA's certificate", mend)}
-	case time.Now().After(ca.Leaf.NotAfter):
-		return []check.Finding{check.Fail("clientCA expired on "+ca.Leaf.NotAfter.Format(time.DateOnly), mend)}
-	case !s.conn.route().secure:
-		return []check.Finding{check.Fail("the store has a clientCA but no TLS", "serve etcd over https, with --client-cert-auth")}
+	now, admin := time.Now(), s.conn.who.name
+	ca, err := credential.LoadCA(s.Store.ClientCA, now)
+	var key secret.Key
+	if err == nil {
+		key, err = credential.Issue(s.Store.ClientCA, admin, now, now.Add(trialLifetime))
 	}
-	return []check.Finding{check.Pass("clientCA can sign certificates until " + ca.Leaf.NotAfter.Format(time.DateOnly))}
+	if err != nil {
+		return []check.Finding{check.Fail(err.Error(), "")}
+	}
+	conn, err := s.logIn(ctx, tenantIdentity(admin, key))
+	if err != nil {
+		return []check.Finding{check.Fail("a certificate from clientCA does not work: "+err.Error(),
+			"serve etcd over https, with --client-cert-auth and with "+s.Store.ClientCA.CertFile+" in its --trusted-ca-file")}
+	}
+	conn.close()
+	until := ca.Leaf.NotAfter.Format(time.DateOnly)
+	if ca.Leaf.NotAfter.Sub(now) < expiryNotice {
+		return []check.Finding{check.Warn("clientCA expires on "+until+", and every user's certificate with it",
+			"make etcd trust a new CA too, set clientCA to it, and rotate each user that has a certificate")}
+	}
+	return []check.Finding{check.Pass("etcd takes certificates from clientCA, which is valid until " + until)}
 }
 
 // enforcesPrefixes reports whether a release has the fixes for CVE-2026-33343, CVE-2026-33413,
@@ -127,9 +141,7 @@ func (s *session) incurable() []check.Finding {
 			"upgrade to etcd 3.5.33, 3.6.14, 3.7.1 or later; until then, host only tenants that trust each other"))
 	}
 	if s.Store.TLS.CertFile != "" {
-		findings = append(findings, check.Warn(
-			"if etcd demands a client certificate, a user with a password needs one too, and grantd delivers none",
-			"declare users with auth: certificate"))
+		findings = append(findings, passwordIsNotEnough())
 	}
 	// A JWT has three parts, and a simple token two.
 	if token := s.conn.token.Load(); token != nil && strings.Count(*token, ".") == 2 {
@@ -138,4 +150,9 @@ func (s *session) incurable() []check.Finding {
 			"declare users with auth: certificate, or run etcd with --auth-token=simple"))
 	}
 	return findings
+}
+
+func passwordIsNotEnough() check.Finding {
+	return check.Warn("if etcd demands a client certificate, a user with a password needs one too, and grantd delivers none",
+		"declare users with auth: certificate")
 }

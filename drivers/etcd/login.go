@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -54,7 +53,7 @@ func adminIdentity(store config.Store) (identity, error) {
 	if store.TLS.CertFile == "" {
 		return identity{name: store.Admin}, nil
 	}
-	pair, err := tls.LoadX509KeyPair(store.TLS.CertFile, store.TLS.KeyFile)
+	pair, err := config.KeyPair(store.TLS.CertFile, store.TLS.KeyFile)
 	if err != nil {
 		return identity{}, fmt.Errorf("read client certificate: %w", err)
 	}

@@ -31,6 +31,9 @@ func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Findi
 	defer conn.close()
 
 	v := verifier{kv: s.keys(conn.call), findings: []check.Finding{check.Pass(fmt.Sprintf("logs in as %q", login.Name))}}
+	if trial.Key.Certificate == "" && s.Store.TLS.CertFile != "" { // which this connection has borrowed
+		v.findings = append(v.findings, passwordIsNotEnough())
+	}
 	for _, keys := range declared.spans() {
 		for _, a := range declared[keys].each() {
 			v.judge(true, fmt.Sprintf("%s %s", a, keys), v.try(ctx, a, keys))
