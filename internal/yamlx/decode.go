@@ -241,6 +241,8 @@ func (d *decoder) scalar(s *shape, node *yaml.Node, target reflect.Value, at pla
 
 func (s *shape) set(target reflect.Value, text string) error {
 	switch {
+	case s.form == textForm && strings.HasSuffix(text, "M") && strings.Trim(text, "0123456789. ") == "M":
+		return fmt.Errorf("%s could be months or minutes; write days as 30d, or minutes as 30m", Quote(text))
 	case s.form == textForm:
 		unmarshaler, _ := reflect.TypeAssert[encoding.TextUnmarshaler](target.Addr())
 		return unmarshaler.UnmarshalText([]byte(strings.ToLower(text)))

@@ -44,7 +44,7 @@ type form int
 
 const (
 	stringForm form = iota
-	textForm        // an encoding.TextUnmarshaler
+	textForm        // an encoding.TextUnmarshaler, which in these formats is a duration
 	boolForm
 	intForm
 	listForm

@@ -32,6 +32,19 @@ func (d Document) Get(key string) Document {
 	return part
 }
 
+// All returns a key's values, in any letter case, without those that are merged in.
+func (d Document) All(key string) []Document {
+	var parts []Document
+	if d.node != nil && d.node.Kind == yaml.MappingNode {
+		eachPair(d.node, false, func(k, v *yaml.Node, merged bool) {
+			if !merged && strings.EqualFold(k.Value, key) {
+				parts = append(parts, Document{file: d.file, linesBefore: d.linesBefore, node: follow(v)})
+			}
+		})
+	}
+	return parts
+}
+
 // Text returns a single value as it was typed, or else nothing.
 func (d Document) Text() string {
 	if d.node == nil {

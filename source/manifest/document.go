@@ -29,10 +29,26 @@ func (f *findings) add(other *findings) {
 
 // looksOurs reports whether a document is meant to be a declaration, however it is spelt.
 func looksOurs(d yamlx.Document) bool {
-	apiVersion := strings.ToLower(strings.TrimSpace(d.Get("apiVersion").Text()))
-	return strings.HasPrefix(apiVersion, "grantd") ||
-		strings.EqualFold(d.Get("kind").Text(), tenantKind) && d.Get("spec").Get("store").Exists() ||
-		len(apiVersion) >= len(group) && yamlx.Closest(apiVersion, []string{APIVersion}) != "" && d.Get("spec").Get("store").Exists()
+	apiVersion, kind := d.Get("apiVersion"), d.Get("kind")
+	if isOurVersion(apiVersion) {
+		return true
+	}
+	return d.Get("spec").Get("store").Exists() && (strings.EqualFold(kind.Text(), tenantKind) ||
+		!apiVersion.Exists() && !kind.Exists() && d.Get("metadata").Get("name").Exists() ||
+		len(apiVersion.Text()) >= len(group) && yamlx.Closest(apiVersion.Text(), []string{APIVersion}) != "")
+}
+
+func isOurVersion(apiVersion yamlx.Document) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(apiVersion.Text())), "grantd")
+}
+
+// namesIn returns each metadata.name. Documents that have lost the --- between them have several, and
+// to read only the first would retire the others.
+func namesIn(d yamlx.Document) (names []yamlx.Document) {
+	for _, meta := range d.All("metadata") {
+		names = append(names, meta.All("name")...)
+	}
+	return names
 }
 
 // looksCut reports whether a document is the first few characters of a declaration.
@@ -47,7 +63,10 @@ func looksCut(d yamlx.Document) bool {
 // read adds a document to the findings, and reports whether it is a declaration.
 func (f formats) read(d yamlx.Document, found *findings) bool {
 	problem := func(message string) tenant.Problem { return tenant.Problem{Position: d.Position(), Message: message} }
-	switch {
+	switch names := namesIn(d); {
+	case len(names) > 1 && (looksOurs(d) || slices.ContainsFunc(d.All("apiVersion"), isOurVersion)):
+		found.unusable = append(found.unusable, tenant.Problem{Position: names[1].Position(), Field: "metadata.name", Message: fmt.Sprintf(
+			"the document already has a name on line %d; keep one of them, or put a line of --- between two documents", names[0].Position().Line)})
 	case looksOurs(d):
 		f.declaration(d, found)
 		return true

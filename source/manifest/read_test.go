@@ -116,6 +116,7 @@ func TestAFaultySpecNamesItsCause(t *testing.T) {
 		"users: [{name: a, auth: entra}]": "a.yaml:6:11: users[0].entra: is required",
 
 		"users: [{name: a, connectionLimit: 010}]":                           "a.yaml:6:38: users[0].connectionLimit: …leading zero",
+		"users: [{name: a, rotation: {every: 3M}}]":                          `a.yaml:6:39: users[0].rotation.every: "3M" could be months or minutes`,
 		"users: [{name: a, rotation: {every: 0s}}]":                          "a.yaml:6:39: users[0].rotation.every: must be more than zero",
 		"users: [{name: a, rotation: {every: 1h, overlap: 2h}}]":             "a.yaml:6:52: users[0].rotation.overlap: 2h is longer",
 		"users: [{name: a, rotation: {every: 1h, expireAfter: 1h}}]":         "a.yaml:6:56: users[0].rotation.expireAfter: …before it is replaced",
@@ -164,6 +165,20 @@ func TestAFileCutShortAnywhereNeverLooksLikeARemoval(t *testing.T) {
 		if file := read(t, whole, onPurpose); file.Ours {
 			t.Errorf("%q holds the removal: %s", onPurpose, file.Unreadable)
 		}
+	}
+}
+
+func TestASlipInAFileOfManyDocumentsNeverLooksLikeARemoval(t *testing.T) {
+	const foreign = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+	headless := strings.TrimPrefix(named("b"), head)
+	for content, want := range map[string]string{
+		named("a") + named("b"):         "a.yaml:7:18: metadata.name: …on line 3; keep one of them, or put a line of ---",
+		foreign + named("b"):            "a.yaml:6:18: metadata.name: …put a line of ---",
+		named("a") + headless:           "a.yaml:5:18: metadata.name: …put a line of ---",
+		named("a, name: b"):             "a.yaml:3:27: metadata.name: …keep one of them",
+		named("a") + "---\n" + headless: "a.yaml:6:1: kind: is required",
+	} {
+		yamltest.Says(t, read(t, named("a")+"---\n"+named("b"), content).Unreadable, want)
 	}
 }
 
