@@ -70,12 +70,16 @@ func (l *loader) git(g *Git) {
 	switch {
 	case isURL && hasPassword(rest):
 		l.Addf(field+".url", "holds a password or token; take it out, and use username with passwordFile or passwordEnv")
+	case isURL && strings.Contains(rest, "${"):
+		l.Addf(field+".url", "%s", errVariable)
 	case isURL:
 		if _, err := url.Parse(g.URL); err != nil || !slices.Contains([]string{"https", "http", "ssh", "file"}, strings.ToLower(scheme)) {
 			l.Addf(field+".url", "is not a URL such as https://git.example.com/platform/tenants.git, an scp-style address or a local path")
 		}
 	case !strings.Contains(host, ":"): // as Git tells a path from an scp-style address
-		l.path(field+".url", &g.URL)
+		if l.path(field+".url", &g.URL); strings.Contains(g.URL, ":/") { // a variable held a URL, perhaps with its token
+			l.Addf(field+".url", "%s", errVariable)
+		}
 	}
 	l.atMostOne(field, "branch", g.Branch, "tag", g.Tag, "semver", g.Semver, "commit", g.Commit)
 	l.semver(field, g.Semver)

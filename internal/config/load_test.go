@@ -1,7 +1,10 @@
 package config
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -95,6 +98,7 @@ func TestEveryFaultIsReportedInOneRunWithItsPlace(t *testing.T) {
 
 func TestAFaultyConfigNamesItsCause(t *testing.T) {
 	t.Setenv("UNSET", "")
+	t.Setenv("REPOSITORY", "https://git.example.com/a")
 	source := func(s string) string { return strings.Replace(least, "dir: tenants", s, 1) }
 	store := func(s string) string { return least + "  s: {url: \"etcd://root@kv\", " + s + "}\n" }
 	for content, want := range map[string]string{
@@ -106,6 +110,7 @@ func TestAFaultyConfigNamesItsCause(t *testing.T) {
 		least + "selector: env in prod\n":                                "selector: is not a label selector",
 		least + "stateDir: ${UNSET}/a\n":                                 "UNSET is not set",
 		least + "sweepInterval: 0s\n":                                    "must be more than zero",
+		least + "removal: {grace: 1M}\n":                                 "could be months or minutes",
 		least + "http: {listen: 9464}\n":                                 `is not an address such as ":9464"`,
 		least + "http: {webhookSecretEnv: A}\n":                          "a webhook needs listen",
 		least + "credentials: {kubernetes: }\n":                          "namespaces: is required",
@@ -119,6 +124,8 @@ func TestAFaultyConfigNamesItsCause(t *testing.T) {
 		source("dir: a, verify: {keyFiles: [k]}"):                                  "a folder carries no signature",
 		source("dir: a, paths: [../b]"):                                            "is not a path inside the source",
 		source("git: {url: a, branch: b, tag: c}"):                                 "cannot be set with branch",
+		source(`git: {url: "${REPOSITORY}"}`):                                      "which only paths expand",
+		source(`git: {url: "https://git.example.com/${TEAM}"}`):                    "which only paths expand",
 		source("git: {url: a, commit: 1234567}"):                                   "is not a full commit hash",
 		source("git: {url: a, semver: newest}"):                                    "is not a range",
 		source(`oci: {url: "oci://r.example/t:v1"}`):                               "put a tag in tag",
@@ -212,6 +219,37 @@ func TestASecretFileIsReadAfreshWithoutItsLineEnding(t *testing.T) {
 		}
 		if got, err := s.Read(); err != nil || string(got) != want {
 			t.Errorf("%q reads as %q: %v", saved, string(got), err)
+		}
+	}
+}
+
+func TestASecretInAVariableLosesItsLineEndingToo(t *testing.T) {
+	t.Setenv("PASSWORD", "a b \n")
+	if got, err := (Secret{Env: "PASSWORD"}).Read(); err != nil || string(got) != "a b " {
+		t.Errorf("it reads as %q: %v", string(got), err)
+	}
+}
+
+func TestCertificatesAndKeysAreReadHoweverTheyAreSaved(t *testing.T) {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	both := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	both = append(both, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	file, saved := filepath.Join(t.TempDir(), "both.pem"), yamltest.AsSaved(t, string(both))
+	for _, form := range []string{"CRLF", "BOM", "UTF-16 from PowerShell"} {
+		if err := os.WriteFile(file, []byte(saved[form]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		settings, err := TLS{CAFile: file, CertFile: file, KeyFile: file}.Config("db:5432")
+		if err == nil {
+			_, err = settings.Certificates[0].Leaf.Verify(x509.VerifyOptions{Roots: settings.RootCAs})
+		}
+		if err != nil {
+			t.Errorf("%s: %v", form, err)
 		}
 	}
 }

@@ -20,26 +20,24 @@ type Secret struct {
 // IsSet reports whether the config names a place.
 func (s Secret) IsSet() bool { return s != Secret{} }
 
-// Read returns the secret as it is now, without a file's last line ending. It is empty if none is set.
+// Read returns the secret as it is now, or nothing if none is set. It drops a last line ending, which
+// a variable also has if it comes from a Kubernetes Secret that was made from a file.
 func (s Secret) Read() (secret.Text, error) {
+	var value string
 	switch {
 	case s.unset != "":
 		return "", fmt.Errorf("read secret: the environment variable %s, which its path uses, is not set", s.unset)
 	case s.File != "":
-		data, err := os.ReadFile(s.File)
-		if err == nil {
-			data, err = text.Decode(data)
-		}
+		data, err := text.ReadFile(s.File)
 		if err != nil {
 			return "", fmt.Errorf("read secret: %w", err)
 		}
-		return secret.Text(strings.TrimRight(string(data), "\r\n")), nil
+		value = string(data)
 	case s.Env != "":
-		value, ok := os.LookupEnv(s.Env)
-		if !ok {
+		var ok bool
+		if value, ok = os.LookupEnv(s.Env); !ok {
 			return "", fmt.Errorf("read secret: the environment variable %s is not set", s.Env)
 		}
-		return secret.Text(value), nil
 	}
-	return "", nil
+	return secret.Text(strings.TrimRight(value, "\r\n")), nil
 }

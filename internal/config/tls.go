@@ -3,11 +3,13 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"strings"
+
+	"github.com/grantd/grantd/internal/text"
 )
 
 // TLS is a store's tls setting.
@@ -71,11 +73,11 @@ func (t TLS) Config(address string) (*tls.Config, error) {
 		config.ServerName = hostOf(address)
 	}
 	var err error
-	if config.RootCAs, err = CertPool(t.CAFile); err != nil {
+	if config.RootCAs, err = certPool(t.CAFile); err != nil {
 		return nil, err
 	}
 	if t.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		pair, err := KeyPair(t.CertFile, t.KeyFile)
 		if err != nil {
 			return nil, fmt.Errorf("read client certificate: %w", err)
 		}
@@ -84,12 +86,22 @@ func (t TLS) Config(address string) (*tls.Config, error) {
 	return config, nil
 }
 
-// CertPool reads a file of CA certificates. With no file it returns nil, which means the system's.
-func CertPool(file string) (*x509.CertPool, error) {
+// KeyPair reads a certificate and its private key.
+func KeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := text.ReadFile(certFile)
+	key, keyErr := text.ReadFile(keyFile)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
+// certPool reads a file of CA certificates. With no file it returns nil, which means the system's.
+func certPool(file string) (*x509.CertPool, error) {
 	if file == "" {
 		return nil, nil //nolint:nilnil // crypto/tls takes nil for the system's pool
 	}
-	data, err := os.ReadFile(file)
+	data, err := text.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("read CA: %w", err)
 	}

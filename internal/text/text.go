@@ -2,6 +2,7 @@
 package text
 
 import (
+	"os"
 	"strconv"
 	"strings"
 	"unicode"
@@ -14,6 +15,15 @@ import (
 func Decode(data []byte) ([]byte, error) {
 	decoded, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
 	return decoded, err
+}
+
+// ReadFile returns a file's content as Decode does.
+func ReadFile(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(data)
 }
 
 // Printable escapes whatever a terminal would act on, line breaks included.

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 	"golang.org/x/net/proxy"
 
-	"github.com/grantd/grantd/source/internal/keyfile"
+	"github.com/grantd/grantd/internal/text"
 	"github.com/grantd/grantd/source/internal/network"
 )
 
@@ -160,7 +160,7 @@ func (s *sshSession) auth(ctx context.Context, addr *address, dialer network.Dia
 }
 
 func readSSHKey(addr *address) (ssh.Signer, error) {
-	data, err := keyfile.Read(addr.SSHKeyFile)
+	data, err := text.ReadFile(addr.SSHKeyFile)
 	if err != nil {
 		return nil, err
 	}

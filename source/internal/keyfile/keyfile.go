@@ -1,29 +1,19 @@
-// Package keyfile reads the text files that hold keys and certificates.
+// Package keyfile reads the files of source.verify.
 package keyfile
 
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 
 	"github.com/grantd/grantd/internal/text"
 )
-
-// Read returns a file's text.
-func Read(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return text.Decode(data)
-}
 
 // Each hands the text of each of source.verify's files to add. It returns a digest of them all, by
 // which a source knows that its verdict on a revision still stands.
 func Each(paths []string, add func(data []byte) error) (string, error) {
 	sum := sha256.New()
 	for _, path := range paths {
-		data, err := Read(path)
+		data, err := text.ReadFile(path)
 		if err != nil {
 			return "", fmt.Errorf("source.verify: %w", err)
 		}

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/grantd/grantd/internal/text"
-	"github.com/grantd/grantd/source/internal/keyfile"
 )
 
 // Silence is how long a peer may neither send nor take anything.
@@ -72,7 +71,7 @@ func (d Dialer) Transport(caFile string, proxy *url.URL) (*http.Transport, error
 	if caFile == "" {
 		return transport, nil
 	}
-	data, err := keyfile.Read(caFile)
+	data, err := text.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("read CA: %w", err)
 	}
