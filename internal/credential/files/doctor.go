@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/grantd/grantd/internal/check"
 	"github.com/grantd/grantd/internal/config"
@@ -24,10 +25,15 @@ func (s *sink) Doctor(context.Context) []check.Finding {
 	if err == nil {
 		err = s.probe(s.private())
 	}
+	if err == nil && !s.private().grantd.mayWrite(s.dir) {
+		err = fmt.Errorf("it does not belong to %s, who owns the state directory", self)
+	}
 	if err != nil {
-		return []check.Finding{check.Fail(
-			fmt.Sprintf("credentials cannot be written to %s: %v", s.dir, err),
-			fmt.Sprintf("install -d -o %s -m 0711 %s", self, quote(s.dir)))}
+		mend := fmt.Sprintf("install -d -o %s -m 0711 %s", self, quote(s.dir))
+		if errors.Is(err, syscall.EROFS) {
+			mend += "; under systemd, also add ReadWritePaths=" + quote(s.dir) + " with systemctl edit grantd"
+		}
+		return []check.Finding{check.Fail(fmt.Sprintf("credentials cannot be written to %s: %v", s.dir, err), mend)}
 	}
 	findings := []check.Finding{check.Pass("credentials can be written to " + s.dir)}
 	for _, rule := range s.rules {
@@ -74,6 +80,16 @@ func (s *sink) checkOwner(rule config.FileOwner, self string) check.Finding {
 		return check.Warn(fmt.Sprintf("%s is not listed in %s, and can give files only to its own groups", self, reader), mend)
 	}
 	return check.Pass(fmt.Sprintf("%s can read the credentials for %q", reader, rule.Match))
+}
+
+// mayWrite says of a borrowed account what root's own probe cannot.
+func (a account) mayWrite(dir string) bool {
+	info, err := os.Stat(dir)
+	if !a.borrowed || err != nil {
+		return err == nil
+	}
+	uid, gid := ownerOf(info)
+	return uid == a.uid || info.Mode()&0o003 == 0o003 || info.Mode()&0o030 == 0o030 && isMember(a, gid)
 }
 
 func isMember(a account, gid int) bool {

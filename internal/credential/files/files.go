@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -52,7 +53,7 @@ func (s *sink) Path(ref credential.Ref, file string) string {
 type folder struct {
 	path   string
 	info   fs.FileInfo         // nil if it is missing
-	names  map[string]bool     // of its visible entries
+	names  map[string]bool     // of its visible entries: true for what grantd may have made, false for others'
 	hidden map[string][]string // by user
 	err    error
 }
@@ -73,17 +74,28 @@ func listFolder(path string) *folder {
 		return f
 	}
 	defer dir.Close()
-	names, listErr := dir.Readdirnames(0)
+	entries, listErr := dir.ReadDir(0)
 	f.info, err = dir.Stat()
 	f.err = errors.Join(listErr, err)
-	for _, name := range names {
+	for _, entry := range entries {
+		name := entry.Name()
 		if user, ok := hiddenUser(name); ok {
 			f.hidden[user] = append(f.hidden[user], name)
 		} else {
-			f.names[name] = true
+			f.names[name] = strings.HasSuffix(name, envSuffix) || entry.Type() == fs.ModeSymlink ||
+				entry.IsDir() && holdsOnlyCertificates(f.join(name))
 		}
 	}
 	return f
+}
+
+// holdsOnlyCertificates recognises what a backup that follows links makes of a user's link. One that cannot
+// be listed counts too, so that Read reports it and does not take its key for missing.
+func holdsOnlyCertificates(path string) bool {
+	entries, err := os.ReadDir(path)
+	return err != nil || !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return !slices.Contains([]string{credential.CertFile, credential.KeyFile, credential.CAFile}, entry.Name())
+	})
 }
 
 // hiddenUser recognises what hiddenName made, and not, say, an editor's .app.env.swp.

@@ -15,6 +15,7 @@ import (
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/credential"
 	"github.com/grantd/grantd/internal/credential/files"
+	"github.com/grantd/grantd/internal/fault"
 )
 
 func must(t *testing.T, err error) {
@@ -225,4 +226,21 @@ func TestBackupRestoredWithoutLinksIsReadAndReplaced(t *testing.T) {
 	holds(t, sink, one, false)
 	write(t, sink, two)
 	holds(t, sink, two, false)
+}
+
+func TestAFolderOfTheUsersNameThatHoldsOtherFilesIsNeverRemoved(t *testing.T) {
+	sink, dir := newSink(t)
+	theirs := filepath.Join(dir, "acme", "app", "notes.txt")
+	must(t, errors.Join(os.MkdirAll(filepath.Dir(theirs), 0o700), os.WriteFile(theirs, []byte("theirs"), 0o600)))
+	d := withPassword("acme", "app", "p")
+	write(t, sink, d)
+	holds(t, sink, d, false)
+	if err := sink.Write(t.Context(), []credential.Delivery{withFiles("app", "a")})[0]; fault.ReasonOf(err, "") != fault.Conflict {
+		t.Errorf("certificates that have no place: got %v", err)
+	}
+	holds(t, sink, d, false)
+	must(t, sink.Remove(t.Context(), []credential.Ref{d.Ref})[0])
+	if left := tree(t, filepath.Join(dir, "acme")); !slices.Equal(left, []string{filepath.Dir(theirs), theirs}) {
+		t.Errorf("what is left is %v", left)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/grantd/grantd/internal/credential"
+	"github.com/grantd/grantd/internal/fault"
 )
 
 // staged is a credential that is written under hidden names, and not yet in place.
@@ -111,6 +112,9 @@ func (st *staged) write(c credential.Credential, want access) error {
 		return err
 	}
 	f := st.folder
+	if own, exists := f.names[st.user]; exists && !own && len(c.Files) > 0 {
+		return fault.New(fault.Conflict, fmt.Errorf("%s is not grantd's, and is where the certificates go; move it away", f.join(st.user)))
+	}
 	if f.info == nil || !want.fitsFolder(f.info) {
 		if err := f.prepare(want); err != nil {
 			return err
@@ -224,7 +228,11 @@ func (s *sink) Remove(ctx context.Context, refs []credential.Ref) []error {
 			return nil
 		}
 		user := refs[i].User
-		if err := f.remove(append([]string{user + envSuffix, user}, f.hidden[user]...)...); err != nil {
+		names := []string{user + envSuffix}
+		if f.names[user] {
+			names = append(names, user)
+		}
+		if err := f.remove(append(names, f.hidden[user]...)...); err != nil {
 			return err
 		}
 		changed[i] = []string{f.path, s.dir}
