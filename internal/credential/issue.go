@@ -11,13 +11,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/secret"
-	"github.com/grantd/grantd/internal/text"
 )
 
 // clockSkew is how far a store's clock may be behind grantd's, and still accept a new certificate.
@@ -26,7 +24,7 @@ const clockSkew = time.Hour
 // Issue makes a key and a client certificate whose common name is the login. With a zero expires,
 // the certificate lasts as long as the CA. The CA's files are read at each call.
 func Issue(ca config.ClientCA, login string, now, expires time.Time) (secret.Key, error) {
-	signer, err := loadCA(ca, now)
+	signer, err := LoadCA(ca, now)
 	if err != nil {
 		return secret.Key{}, fmt.Errorf("client CA %s: %w", ca.CertFile, err)
 	}
@@ -66,17 +64,12 @@ func encodePEM(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }
 
-// loadCA reads a CA, and refuses one whose certificates no store would accept.
-func loadCA(ca config.ClientCA, now time.Time) (tls.Certificate, error) {
+// LoadCA reads a CA, and refuses one whose certificates no store would accept.
+func LoadCA(ca config.ClientCA, now time.Time) (tls.Certificate, error) {
 	if ca.CertFile == "" || ca.KeyFile == "" {
 		return tls.Certificate{}, errors.New("set the store's clientCA.certFile and clientCA.keyFile")
 	}
-	certPEM, certErr := readText(ca.CertFile)
-	keyPEM, keyErr := readText(ca.KeyFile)
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return tls.Certificate{}, err
-	}
-	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	pair, err := config.KeyPair(ca.CertFile, ca.KeyFile)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
@@ -93,12 +86,4 @@ func loadCA(ca config.ClientCA, now time.Time) (tls.Certificate, error) {
 		err = fmt.Errorf("it is not valid until %s; check this machine's clock", cert.NotBefore.Format(time.RFC3339))
 	}
 	return pair, err
-}
-
-func readText(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return text.Decode(data)
 }

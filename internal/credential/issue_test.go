@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -84,5 +85,18 @@ func TestUnfitCAIsRefusedWithTheCause(t *testing.T) {
 		if _, err := credential.Issue(c.ca, "app", c.now, c.now.Add(time.Hour)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)
 		}
+	}
+}
+
+func TestTenantsGetEveryCertificateOfACAFileAndNeverItsKey(t *testing.T) {
+	root := testenv.NewCA(t)
+	certificate, certErr := os.ReadFile(root.CertFile)
+	key, keyErr := os.ReadFile(root.KeyFile)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		t.Fatal(err)
+	}
+	saved := "\ufeff" + strings.ReplaceAll(string(certificate)+string(key)+string(certificate), "\n", "\r\n")
+	if got := credential.Certificates([]byte(saved)); got != strings.Repeat(string(certificate), 2) {
+		t.Errorf("got %s", got)
 	}
 }
