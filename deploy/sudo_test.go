@@ -66,6 +66,15 @@ credentials: {owners: [{match: "*/app", group: "%d"}]}
 	}
 	sudo("doctor", "plan", "apply", "status", "rotate "+name)
 
+	t.Log("Root's doctor finds a file that only root can read, and its mend lets the service start.")
+	must(t, os.Chmod(filepath.Join(dir, "grantd.yaml"), 0o600))
+	_, mend, found := strings.Cut(fmt.Sprint(try("doctor")), "mend: chgrp")
+	if mend, _, _ = strings.Cut(mend, "\n"); !found {
+		t.Fatal("doctor passes a config that the service cannot read")
+	}
+	must(t, exec.CommandContext(t.Context(), "sh", "-c", "chgrp"+mend).Run())
+	sudo("doctor")
+
 	service := as(serviceUser, []uint32{appGroup}, exec.Command(program, "run")) //nolint:noctx // Spawn ends it
 	service.Env = env
 	must(t, testenv.Spawn(t, service).Await(t.Context(), func() error { return try("sync") }))

@@ -103,6 +103,7 @@ func TestTheAdminLogsInWithACloudTokenThatIsShownNowhere(t *testing.T) {
 			t.Log("A deleted identity fails the store and locks nobody out, and it recovers by itself.")
 			authority.SetDeleted(cloud.identity, true)
 			contains(t, c.debug(1, "apply"), cloud.identity)
+			contains(t, c.debug(1, "doctor"), cloud.identity, "give grantd a cloud identity")
 			if got := c.status().Stores[0].Reason; got != fault.AdminRefused {
 				t.Errorf("the store's reason is %q", got)
 			}

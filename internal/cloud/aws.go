@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/grantd/grantd/internal/config"
-	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/secret"
 	"github.com/grantd/grantd/internal/tenant"
 )
@@ -41,7 +40,7 @@ func (a *iam) Token(ctx context.Context) (secret.Text, error) {
 	if err != nil {
 		// The SDK would repeat a refusal from its cache, even once the role is mended.
 		a.config.forget()
-		return "", fault.New(fault.AdminRefused, fmt.Errorf("sign an AWS IAM token as %s: %w", a.identity(), err))
+		return "", noToken("sign an AWS IAM token as %s: %w", a.identity(), err)
 	}
 	return secret.Text(token), nil
 }

@@ -3,6 +3,7 @@ package cloud
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"sync"
@@ -13,11 +14,21 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/config"
+	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
 )
 
 // tokenTimeout bounds one fetch, with the SDK's own retries.
 const tokenTimeout = 30 * time.Second
+
+// NoTokenError says that the cloud gave no token, so the store was never asked.
+type NoTokenError struct{ error }
+
+func (e NoTokenError) Unwrap() error { return e.error }
+
+func noToken(format string, args ...any) error {
+	return fault.New(fault.AdminRefused, NoTokenError{fmt.Errorf(format, args...)})
+}
 
 // Environment is where the SDKs find grantd's own identity.
 type Environment struct {

@@ -15,7 +15,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/grantd/grantd/internal/config"
-	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/secret"
 )
 
@@ -32,13 +31,13 @@ func (e *entra) Token(ctx context.Context) (secret.Text, error) {
 	defer cancel()
 	credential, err := e.credential.get(e.newCredential)
 	if err != nil {
-		return "", fault.New(fault.AdminRefused, fmt.Errorf("choose an Entra ID identity (see the store's entra.clientId and entra.tenantId): %w", err))
+		return "", noToken("choose an Entra ID identity (see the store's entra.clientId and entra.tenantId): %w", err)
 	}
 	token, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{e.scope()}})
 	if err != nil {
 		// The SDK's message is a page of text, and a status is one line.
-		return "", fault.New(fault.AdminRefused, fmt.Errorf("fetch an Entra ID token for %s: %s",
-			e.chosen(), strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "-----", "")), " ")))
+		return "", noToken("fetch an Entra ID token for %s: %s",
+			e.chosen(), strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "-----", "")), " "))
 	}
 	e.last.Store(claimsOf(token.Token))
 	return secret.Text(token.Token), nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -17,44 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/grantd/grantd/internal/check"
-	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/text"
 	"github.com/grantd/grantd/state"
 )
 
 // leastSpace is about what the journal of a few thousand tenants takes.
 const leastSpace = 64 << 20
-
-// Config checks a config that has loaded, for what only shows when it is used.
-func Config(cfg *config.Config) Check {
-	return Check{"config", func(context.Context) []check.Finding {
-		findings := []check.Finding{check.Pass(fmt.Sprintf("%s is valid: instance %q, %s", cfg.Path, cfg.Name, text.Count(len(cfg.Stores), "store")))}
-		if _, err := cfg.HTTP.WebhookSecret.Read(); err != nil {
-			findings = append(findings, check.Fail(err.Error(), provide(cfg.HTTP.WebhookSecret, "the webhook's secret")))
-		}
-		files := []string{cfg.HTTP.WebhookSecret.File}
-		if git := cfg.Source.Git; git != nil {
-			files = append(files, git.Password.File, git.SSHKeyFile)
-		}
-		for _, name := range slices.Sorted(maps.Keys(cfg.Stores)) {
-			store := cfg.Stores[name]
-			files = append(files, store.Password.File, store.TLS.KeyFile, store.ClientCA.KeyFile)
-		}
-		for i, file := range files {
-			if info, err := os.Stat(file); err == nil && info.Mode()&0o004 != 0 && slices.Index(files, file) == i {
-				findings = append(findings, check.Warn(file+" holds a secret, and its mode lets every user read it", "chmod o-r "+shellWord(file)))
-			}
-		}
-		return findings
-	}}
-}
-
-func provide(s config.Secret, what string) string {
-	if s.Env != "" {
-		return fmt.Sprintf("set $%s to %s", s.Env, what)
-	}
-	return fmt.Sprintf("put %s in %s, and let user %s read it", what, s.File, userName(os.Geteuid()))
-}
 
 func userName(uid int) string {
 	if u, err := user.LookupId(strconv.Itoa(uid)); err == nil {
@@ -109,14 +76,15 @@ func checkSpace(dir, existing string) check.Finding {
 	return check.Pass(message)
 }
 
+func ownerOf(info fs.FileInfo) int {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return int(stat.Uid)
+	}
+	return 0
+}
+
 // checkOwners finds files, such as those of a backup that root restored, that the folder's owner could not open.
 func checkOwners(dir string, folder fs.FileInfo) []check.Finding {
-	ownerOf := func(info fs.FileInfo) int {
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-			return int(stat.Uid)
-		}
-		return 0
-	}
 	entries, _ := os.ReadDir(dir) // a folder that is not there yet has none
 	for _, entry := range entries {
 		info, err := entry.Info()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/check"
+	"github.com/grantd/grantd/internal/cloud"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/credential"
 	"github.com/grantd/grantd/internal/fault"
@@ -42,6 +43,9 @@ func checkStore(ctx context.Context, store config.Store, driver drivers.Driver) 
 
 func mendConnection(store config.Store, err error) string {
 	key := "stores." + store.Name
+	if _, ok := errors.AsType[cloud.NoTokenError](err); ok {
+		return "give grantd a cloud identity, or correct the one that " + key + " names, as docs/managed-databases.md shows"
+	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok || strings.Contains(err.Error(), "x509: certificate signed by unknown") {
 		return "set " + key + ".tls.caFile to the CA that signed the server's certificate"
 	}
