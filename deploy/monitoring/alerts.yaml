@@ -3,7 +3,10 @@ groups:
   - name: grantd
     rules:
       - alert: GrantdDown
-        expr: up{job="grantd"} == 0 or absent(up{job="grantd"})
+        # The last part is for one shard of several, whose pod is gone and so has no "up" at all.
+        expr: >-
+          up{job="grantd"} == 0 or absent(up{job="grantd"})
+          or on () (group by (name) (last_over_time(grantd_build_info[1d])) unless on (name) grantd_build_info)
         for: 5m
         labels: {severity: critical}
         annotations:

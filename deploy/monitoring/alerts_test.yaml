@@ -48,6 +48,21 @@ tests:
         exp_samples:
           - {labels: '{alertname="GrantdDown"}', value: 1}
 
+  - name: one shard that left service discovery is down, and one whose pod was replaced is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="grantd",instance="a"}', values: 1 1 stale}
+      - {series: 'grantd_build_info{job="grantd",instance="a",name="eu"}', values: 1 1 stale}
+      - {series: 'up{job="grantd",instance="b"}', values: 1 1 stale}
+      - {series: 'grantd_build_info{job="grantd",instance="b",name="us"}', values: 1 1 stale}
+      - {series: 'up{job="grantd",instance="c"}', values: _ _ 1x10}
+      - {series: 'grantd_build_info{job="grantd",instance="c",name="us"}', values: _ _ 1x10}
+    promql_expr_test:
+      - expr: group by (alertname, name) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="GrantdDown",name="eu"}', value: 1}
+
   - name: polling stops without an error
     interval: 1m
     input_series:
