@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/grantd/grantd/internal/report"
 	"github.com/grantd/grantd/internal/tenant"
@@ -26,7 +25,7 @@ type overview struct {
 	Filter         filter
 	Found          int                  // by the search and the store, in any state
 	FoundIn        map[tenant.State]int // the same, by state
-	Rows           []tenantRow
+	Rows           []*tenant.Status
 	Matches        int
 	First, Last    int
 	Previous, Next string // links; empty at either end
@@ -40,18 +39,6 @@ type barPart struct {
 type storeRow struct {
 	state.StoreStatus
 	Count int
-}
-
-type tenantRow struct{ *tenant.Status }
-
-// RenewsAt is the soonest of the users' renewals.
-func (t tenantRow) RenewsAt() (soonest time.Time) {
-	for _, user := range t.Users {
-		if !user.RenewsAt.IsZero() && (soonest.IsZero() || user.RenewsAt.Before(soonest)) {
-			soonest = user.RenewsAt
-		}
-	}
-	return soonest
 }
 
 // filter is the query string.
@@ -151,9 +138,7 @@ func (o *overview) list(page int) {
 	pages := (len(matches) + pageSize - 1) / pageSize
 	page = max(1, min(page, pages))
 	o.Matches, o.First, o.Last = len(matches), (page-1)*pageSize+1, min(page*pageSize, len(matches))
-	for _, t := range matches[o.First-1 : o.Last] {
-		o.Rows = append(o.Rows, tenantRow{t})
-	}
+	o.Rows = matches[o.First-1 : o.Last]
 	if page > 1 {
 		o.Previous = o.Filter.link(page - 1)
 	}

@@ -84,6 +84,7 @@ func hostOf(address string) string {
 func render[T any](s Site, file string, read func(*http.Request) (title string, body T, err error)) http.HandlerFunc {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"relative": func(at time.Time) string { return report.Relative(at, time.Now()) },
+		"renews":   report.NextRenewal,
 		"short":    text.ShortRevision,
 		"number":   number,
 		"count": func(n int, thing string) string {
