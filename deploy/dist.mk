@@ -1,6 +1,8 @@
-# The latest tag, or before the first one the chart's version with the commit.
-VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || \
-	echo "$$(sed -n 's/^appVersion: //p' deploy/helm/grantd/Chart.yaml)-dev.g$$(git rev-parse --short HEAD 2>/dev/null)"))
+# The latest tag, or before the first one the chart's version. Later commits are counted in a form that
+# dpkg and rpm take for an upgrade: 0.1.0-dev.57.gHASH, 0.1.0, 0.1.0+3.gHASH.
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed -E 's/^v//; s/-([0-9]+)-g/+\1.g/' | grep . || \
+	echo "$$(sed -n 's/^appVersion: //p' deploy/helm/grantd/Chart.yaml)-dev$$(git rev-list --count HEAD 2>/dev/null | sed 's/^/./')$$(git log -1 --format=.g%h 2>/dev/null)")
+VERSION := $(VERSION)
 ARCHES ?= amd64 arm64
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.47.0
 
@@ -16,6 +18,11 @@ dist-common:
 	mkdir -p dist/common/completions dist/common/monitoring
 	cp -R LICENSE README.md docs deploy/systemd/grantd.service deploy/package/grantd.yaml deploy/package/postinstall.sh dist/common/
 	cp deploy/monitoring/alerts.yaml deploy/monitoring/dashboard.json dist/common/monitoring/
+	CGO_ENABLED=0 GOOS=linux go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/grantd | sort -u | \
+		{ echo "go $$(go env GOROOT)"; cat; } | while read -r module dir; do \
+			find "$$dir" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copying*' \) \
+				-exec printf '\n==== %s\n\n' "$$module" \; -exec cat {} \; ; \
+		done > dist/common/THIRD-PARTY-NOTICES
 	for shell in bash fish zsh; do \
 		CGO_ENABLED=0 go run -trimpath ./cmd/grantd completion $$shell > dist/common/completions/grantd.$$shell || exit; \
 	done

@@ -23,6 +23,7 @@ contents:
   - {src: completions/grantd.zsh, dst: /usr/share/zsh/vendor-completions/_grantd, packager: deb}
   - {src: completions/grantd.zsh, dst: /usr/share/zsh/site-functions/_grantd, packager: rpm}
   - {src: LICENSE, dst: /usr/share/doc/grantd/copyright}
+  - {src: THIRD-PARTY-NOTICES, dst: /usr/share/doc/grantd/THIRD-PARTY-NOTICES}
   - {src: README.md, dst: /usr/share/doc/grantd/README.md}
   - {src: docs, dst: /usr/share/doc/grantd/docs, type: tree}
   - {src: monitoring, dst: /usr/share/grantd/monitoring, type: tree}
