@@ -152,6 +152,10 @@ func TestVerifyFailsWhatItCannotProve(t *testing.T) {
 	must(t, os.Remove(s.credentialFile(names[2], "app")))
 	contains(t, s.failuresOf(), names[0]+"/app: ", names[1]+"/: it is blocked", names[2]+"/app: its delivered credential is missing")
 
+	t.Log("The mend that it gives for a changed password is one that works.")
+	s.run(strings.Fields(after(t, s.exits(1, "verify", names[0]), "mend: grantd "))...)
+	s.run("verify", names[0])
+
 	t.Log("With no journal, it goes by the ledger.")
 	elsewhere := s.twin()
 	elsewhere.settings = fmt.Sprintf("credentials: {dir: %q}", s.stateDir()+"/credentials")

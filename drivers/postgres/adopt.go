@@ -59,7 +59,7 @@ func (v *surveyor) judgeAdoption() {
 	for i := range v.Logins {
 		if l := &v.Logins[i]; l.Adopted && v.roles[l.Name] != nil {
 			refusals = append(refusals, v.objectionsTo(l)...)
-			v.needAdminOption(l.Name, " WITH ADMIN TRUE, INHERIT FALSE, SET FALSE")
+			v.needAdminOption(l.Name, onlyAdminOption)
 		}
 	}
 	if len(refusals) > 0 {

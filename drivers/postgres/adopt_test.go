@@ -90,6 +90,28 @@ func TestDiscoverDeclaresWhatLoginsHaveAndListsTheRest(t *testing.T) {
 	})
 }
 
+func TestDiscoverGivesNoLoginWhatItCouldNotReach(t *testing.T) {
+	withDatabases(t, func(r *rig) {
+		a := r.legacy("app", "analyst", "clerk", "leaver")
+		a.byHand(`REVOKE CONNECT ON DATABASE {database} FROM PUBLIC; GRANT CONNECT ON DATABASE {database} TO {app}, {analyst}, {clerk}, ` + testenv.Admin + `;
+			GRANT SELECT ON items, orders TO {analyst}, {clerk}, {leaver}; GRANT SELECT, INSERT, UPDATE, DELETE ON items, orders TO {app};
+			SET ROLE {boss}; CREATE SCHEMA private; CREATE FUNCTION private.wipe() RETURNS void SECURITY DEFINER BEGIN ATOMIC DELETE FROM items; END;
+			CREATE SEQUENCE private.secret; GRANT SELECT ON private.secret TO {analyst}; GRANT USAGE ON SCHEMA private TO {app};
+			RESET ROLE; CREATE TABLE cache (); ALTER TABLE cache OWNER TO {app}; GRANT SELECT ON cache TO {clerk}`)
+		found, users := a.discover()
+		// As readonly, the clerk could call private.wipe. As an owner, the app could drop the boss's tables.
+		for _, user := range users {
+			if strings.HasPrefix(user, "{name:clerk,access") || strings.HasPrefix(user, "{name:app,access:owner") {
+				r.t.Errorf("this is more than the login had: %s", user)
+			}
+		}
+		mentions(r.t, strings.Join(users, " "), "{name:clerk,grants", "{name:app,access:readwrite")
+		mentions(r.t, strings.Join(found[0].Inexpressible, "\n"),
+			a.Login("analyst")+`" is left out, and keeps what it has: it has privileges in schema "private"`,
+			a.Login("leaver")+`" is left out, and keeps what it has: it cannot connect`)
+	})
+}
+
 func TestAdoptedOwnerKeepsItsObjectsAndPasswordThroughRotation(t *testing.T) {
 	withDatabases(t, func(r *rig) {
 		a := r.legacy("etl")
@@ -145,7 +167,7 @@ func TestRightThatTheAdminCannotGiveBlocksButStopsNoRotation(t *testing.T) {
 		a.byHand("CREATE TABLE audits (); GRANT ALL ON audits TO {boss}")
 		was := a.Credential("reader")
 		a.Rotate("reader")
-		a.blocks(spec+"- {name: clerk, access: readonly}", fault.MissingPrivilege, `"audits"`)
+		a.blocks(spec+"- {name: clerk, access: readonly}", fault.MissingPrivilege, `"audits"`, "connect to database "+quote(a.Container.Database))
 		if a.Credential("reader").Key() == was.Key() {
 			r.t.Error("the credential was not rotated")
 		}

@@ -24,7 +24,7 @@ func (s *session) Apply(ctx context.Context, work []drivers.Work) []error {
 	a.failAll(s.atHome(ctx, checkWritable))
 
 	a.prepare(ctx, func(j *job) bool { return len(j.takeOver) > 0 }, a.makeKeeper)
-	a.together(ctx, func(j *job) transaction { return transaction{statements: j.takeOver} })
+	a.together(ctx, func(j *job) transaction { return transaction{statements: j.passAdminOption(j.takeOver...)} })
 	a.together(ctx, func(j *job) transaction { return transaction{statements: j.closing} })
 	a.disconnectAll(ctx, func(j *job) []string { return j.disconnect })
 
@@ -59,7 +59,7 @@ func (s *session) Statements(w drivers.Work) []string {
 	showAlone := func(statements ...statement) { show(transaction{statements: statements}) }
 	database := w.Target.Container.Database
 
-	showAlone(j.takeOver...)
+	showAlone(j.passAdminOption(j.takeOver...)...)
 	showAlone(j.closing...)
 	show(j.termination(j.disconnect))
 	newlyShared := j.has(fact.Add, fact.Fact{Kind: fact.SharedDatabase, Object: databaseObject(database)})

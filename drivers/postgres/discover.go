@@ -204,8 +204,8 @@ func (d *discoverer) declare(at *site, roles map[string]*role, elsewhere map[con
 		if r == nil {
 			continue // dropped meanwhile
 		}
-		u := at.user(login, leaveOut)
-		why := describeRole(&u, r, login)
+		u, why := d.user(at, login, leaveOut)
+		why = append(why, describeRole(&u, r, login)...)
 		for _, role := range login.reachable() {
 			for _, right := range elsewhere[confined{role.name, at.Database, at.Schema}] {
 				why = append(why, right.String())

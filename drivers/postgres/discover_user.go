@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/grantd/grantd/internal/fact"
@@ -11,23 +12,31 @@ import (
 // expression puts one login's privileges in the words of a declaration.
 type expression struct {
 	*site
-	login    string
-	roles    map[string]bool // whose privileges it can use
-	leaveOut func(format string, args ...any)
+	login      string
+	roles      map[string]bool    // whose privileges it can use
+	usersOf    map[string][]*node // as the discoverer's
+	leaveOut   func(format string, args ...any)
+	objections []string
 }
 
-// user returns the least declaration that covers all that a login can do here, PUBLIC's rights aside.
-func (at *site) user(login *node, leaveOut func(string, ...any)) tenant.User {
-	x := expression{site: at, roles: map[string]bool{}, login: login.name, leaveOut: leaveOut}
-	for _, role := range login.reachable() {
-		x.roles[role.name] = true
+// user returns the least declaration that covers all that a login can do here, PUBLIC's rights aside,
+// and the ways in which even that would let it reach more.
+func (d *discoverer) user(at *site, login *node, leaveOut func(string, ...any)) (u tenant.User, objections []string) {
+	x := expression{site: at, roles: map[string]bool{}, usersOf: d.usersOf, login: login.name, leaveOut: leaveOut}
+	for _, guise := range login.assumable() {
+		for _, role := range guise.inherited() {
+			x.roles[role.name] = true
+		}
 	}
 	x.roles[databaseOwner] = x.roles[at.db.owner]
-	u := tenant.User{Login: login.name, Access: x.preset()}
+	if !x.may(at.db.acl, canConnect) {
+		x.objections = append(x.objections, "cannot connect to the database, which a declaration would let it")
+	}
+	u = tenant.User{Login: login.name, Access: x.preset()}
 	if u.Access != tenant.Owner {
 		u.Grants = x.grants(&rights{rules: presetRules(u.Access)})
 	}
-	return u
+	return u, x.objections
 }
 
 // inSchema spells a schema as a grant does.
@@ -60,34 +69,42 @@ func (x *expression) held(list acl) (held privileges) {
 	return held
 }
 
-// preset returns the widest one that gives the login no table or routine that it does not have.
+func (x *expression) may(list acl, p privileges) bool {
+	return (x.held(list)|list.heldBy(publicGrantee))&p != 0
+}
+
+// preset returns the widest one that gives the login no schema, table or routine that it does not have.
 func (x *expression) preset() tenant.Access {
 	onAllTables, tables := onTable, false
-	owns, runsAll := x.Schema == "" && x.roles[x.db.owner], true
+	owns, runsAll, usesAll := x.Schema == "" && x.roles[x.db.owner], true, true
+	rivalled := false // another login owns objects, and as an owner this one would join it
 	for _, s := range x.schemas {
 		owns = owns || x.roles[s.owner]
+		usesAll = usesAll && (len(s.batches) == 0 || x.may(s.acl, canUse))
 		for _, b := range s.batches {
 			switch {
 			case b.extension:
 				continue
 			case b.kind == fact.Table:
 				onAllTables, tables = onAllTables&x.held(b.acl), true
-			case b.kind == routine && x.held(b.acl)|b.acl.heldBy(publicGrantee) == 0:
+			case b.kind == routine && !x.may(b.acl, canExecute):
 				runsAll = false
 			}
 			owns = owns || x.roles[b.owner]
+			rivalled = rivalled || !x.roles[b.owner] && len(x.usersOf[b.owner]) > 0
 		}
 	}
 	switch {
-	case owns && onAllTables&canWrite == canWrite:
+	case owns && !rivalled && onAllTables&canWrite == canWrite:
 		return tenant.Owner
 	case owns:
 		x.leaveOut("login %q owns only some of the objects; it keeps them, but is not declared an owner", x.login)
 	}
 	switch {
-	case tables && runsAll && onAllTables&canWrite == canWrite:
+	case !tables, !usesAll:
+	case runsAll && onAllTables&canWrite == canWrite:
 		return tenant.ReadWrite
-	case tables && onAllTables&canSelect != 0:
+	case onAllTables&canSelect != 0:
 		return tenant.ReadOnly
 	}
 	return ""
@@ -96,6 +113,13 @@ func (x *expression) preset() tenant.Access {
 // grants returns what the login has beyond a preset.
 func (x *expression) grants(preset *rights) (grants []tenant.Grant) {
 	for _, s := range x.schemas {
+		if !x.may(s.acl, canUse) {
+			// Any grant here would open the schema, and with none the login would lose what it uses through views and defaults.
+			if slices.ContainsFunc(slices.Concat(s.batches, s.columns), func(b batch) bool { return !b.extension && x.held(b.acl) != 0 }) {
+				x.objections = append(x.objections, fmt.Sprintf("has privileges in schema %q without the USAGE that a declaration would give", s.name))
+			}
+			continue
+		}
 		if x.held(s.acl)&canCreate != 0 {
 			x.leaveOut("login %q can create objects in schema %q, which stays as it is", x.login, s.name)
 		}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,20 +92,30 @@ func classify(err error) error {
 }
 
 // lack is a right that the admin does not have, and the statement that gives it.
-type lack struct{ problem, mend string }
+type lack struct {
+	problem, mend string
+	database      string // where the mend must be run, if that matters
+}
 
-func (l lack) Error() string { return l.problem + "; to mend it, run: " + l.mend }
+func (l lack) Error() string {
+	if l.database != "" {
+		return l.problem + "; to mend it, connect to database " + ident(l.database) + " and run: " + l.mend
+	}
+	return l.problem + "; to mend it, run: " + l.mend
+}
 
 // joinLacks gives the first problem, with the mends for all.
 func joinLacks(lacks []lack) lack {
 	var mends []string
+	var database string
 	for _, l := range lacks {
+		database = cmp.Or(database, l.database)
 		widened := func(other lack) bool { return other.mend == l.mend+" WITH ADMIN OPTION" }
 		if !slices.Contains(mends, l.mend) && !slices.ContainsFunc(lacks, widened) {
 			mends = append(mends, l.mend)
 		}
 	}
-	return lack{problem: lacks[0].problem, mend: strings.Join(mends, "; ")}
+	return lack{problem: lacks[0].problem, mend: strings.Join(mends, "; "), database: database}
 }
 
 func missingPrivilege(mend, format string, args ...any) error {

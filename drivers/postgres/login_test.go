@@ -1,13 +1,17 @@
 package postgres_test
 
 import (
+	"bytes"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/drivers/postgres"
+	"github.com/grantd/grantd/internal/check"
 	"github.com/grantd/grantd/internal/cloud/cloudtest"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/credential"
@@ -158,4 +162,36 @@ func TestDatabaseURLAsksForAsMuchTLSAsItCanCheck(t *testing.T) {
 			t.Errorf("%+v gave %s", c, link)
 		}
 	}
+}
+
+func TestTwinThatTheHostRulesLeaveOutIsNotDelivered(t *testing.T) {
+	t.Parallel()
+	app, elsewhere := testenv.Name("app"), testenv.Name("elsewhere")
+	server := testenv.Private(t, testenv.Postgres18, testenv.Options{HBA: []string{
+		"host all postgres," + testenv.Admin + "," + app + " 127.0.0.1/32 scram-sha-256", "host all all 127.0.0.1/32 reject",
+	}})
+	r := newRig(t, backend{server: server, schemas: true})
+	a := r.app("acme")
+	a.apply("users: [{name: app, login: " + app + "}, {name: elsewhere, login: " + elsewhere + "}]")
+	a.Rotate("app")
+	a.Rotate("elsewhere")
+	r.Pass()
+	a.Expect(tenant.StateFailed, fault.ApplyFailed)
+	mentions(t, a.Status().Message, "pg_hba.conf", "+"+quote(app))
+	a.as("app").sees("SELECT session_user::text", app)
+	if login := a.Credential("elsewhere").Env["DB_USER"]; login != elsewhere+".2" {
+		t.Errorf("a user that grantd's address cannot try at all should be rotated, but is %s", login)
+	}
+	if findings := a.verify("elsewhere"); len(findings) != 1 || findings[0].Result != check.Warning {
+		t.Errorf("verify should say that it could not try: %+v", findings)
+	}
+
+	hba := filepath.Join(server.Dir, "data", "pg_hba.conf")
+	rules, err := os.ReadFile(hba)
+	must(t, err)
+	must(t, os.WriteFile(hba, bytes.Replace(rules, []byte(app), []byte("+"+quote(app)), 1), 0o600))
+	server.Restart(t)
+	r.Stop()
+	r.Converge()
+	a.as("app").sees("SELECT session_user::text", app+".2")
 }

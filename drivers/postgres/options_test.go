@@ -11,6 +11,7 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/drivers/drivertest"
+	"github.com/grantd/grantd/internal/check"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
@@ -117,6 +118,9 @@ func TestConnectionLimitBindsAndIsLifted(t *testing.T) {
 		}
 		// A login at its limit has not lost its password.
 		must(r.t, r.Driver().Probe(r.t.Context(), drivers.Credential{Container: a.Container, Login: a.Login("app"), Key: delivered.Key()}))
+		if findings := a.verify("app"); len(findings) != 1 || findings[0].Result != check.Warning {
+			r.t.Errorf("verify should say that it could not try: %+v", findings)
+		}
 
 		a.apply("users: [{name: app, access: readwrite}]")
 		a.as("app")

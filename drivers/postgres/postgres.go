@@ -22,12 +22,14 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/credential"
+	"github.com/grantd/grantd/internal/secret"
 )
 
 type driver struct{ drivers.Options }
@@ -82,17 +84,40 @@ func (d *driver) sslMode(advertised, caFile string) string {
 }
 
 func (d *driver) Probe(ctx context.Context, c drivers.Credential) error {
-	conn, err := d.dialTenant(ctx, c.Container.Database, c.Login, c.Key.Password)
+	err := d.knock(ctx, c.Container.Database, c.Login, c.Key.Password)
+	first, isTwin := strings.CutSuffix(c.Login, twinSuffix)
+	if !isTwin || !errors.Is(err, drivers.ErrHostRefused) {
+		return err
+	}
+	// Rules that tell a twin from its first login will also refuse it to the application.
+	if other := d.knock(ctx, c.Container.Database, first, "none"); other == nil || errors.Is(other, drivers.ErrKeyRefused) {
+		return fmt.Errorf("pg_hba.conf admits %s but not its twin %s; there, write the login as +%s", ident(first), ident(c.Login), ident(first))
+	}
+	return err
+}
+
+// knock tries a tenant's password.
+func (d *driver) knock(ctx context.Context, database, login string, password secret.Text) error {
+	conn, err := d.dialTenant(ctx, database, login, password)
 	if err == nil {
 		hangUp(conn)
-		return nil
 	}
+	if err = whyRefused(err); errors.Is(err, errAtLimit) {
+		return nil // the limit is checked after the password
+	}
+	return err
+}
+
+var errAtLimit = errors.New("the login is at its connection limit")
+
+// whyRefused tells apart the ways in which the server refuses a login.
+func whyRefused(err error) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case !ok:
 		return err
 	case refusal.Code == codeTooManyConnections && refusal.Routine == routineSessionUser:
-		return nil // the login's own limit is checked after its password
+		return errAtLimit
 	case refusal.Code == codeWrongPassword, refusal.Code == codeNotAuthorized && refusal.Routine == routineSessionUser:
 		return fmt.Errorf("%w: %s", drivers.ErrKeyRefused, refusal.Message)
 	case refusal.Code == codeNotAuthorized:

@@ -3,12 +3,15 @@ package postgres_test
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/drivers/drivertest"
+	"github.com/grantd/grantd/internal/check"
 	"github.com/grantd/grantd/internal/credential"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
@@ -159,6 +162,14 @@ func (a app) atHome(statements ...string) {
 }
 
 func (a app) notes() string { return strings.Join(a.Status().Notes, "\n") }
+
+// verify tries a user's delivered credential.
+func (a app) verify(user string) []check.Finding {
+	a.r.t.Helper()
+	target, delivered := a.Target(), a.Credential(user)
+	i := slices.IndexFunc(target.Logins, func(l drivers.Login) bool { return l.Name == delivered.Env["DB_USER"] })
+	return a.r.Session().Verify(a.r.t.Context(), drivers.Trial{Target: target, Login: target.Logins[i], Key: delivered.Key()})
+}
 
 // login is a tenant's connection.
 type login struct {

@@ -198,13 +198,13 @@ func (c *connection) run(ctx context.Context, statements []statement, lenient bo
 		err = c.refusal
 	}
 	if err != nil && done < len(statements) {
-		return statements[done].explain(err)
+		return statements[done].explain(err, c.database)
 	}
 	return err
 }
 
 // explain says which statement the server refused, and how to mend a lack of privilege.
-func (st *statement) explain(err error) error {
+func (st *statement) explain(err error, database string) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return err
@@ -223,9 +223,10 @@ func (st *statement) explain(err error) error {
 	case st.mend == "" && st.verifier != "": // run as shown, it would make the placeholder the password
 		return fault.New(fault.MissingPrivilege, plain)
 	case st.mend == "":
-		return fault.New(fault.MissingPrivilege, refused{refusal, fmt.Sprintf("%s; to mend it, run as a superuser: %s", why, st.shown())})
+		const format = "%s; to mend it, connect to database %s and run as a superuser: %s"
+		return fault.New(fault.MissingPrivilege, refused{refusal, fmt.Sprintf(format, why, ident(database), st.shown())})
 	}
-	return fault.New(fault.MissingPrivilege, refused{refusal, lack{why, st.mend}.Error()})
+	return fault.New(fault.MissingPrivilege, refused{refusal, lack{problem: why, mend: st.mend}.Error()})
 }
 
 // refused is the server's error in grantd's words.

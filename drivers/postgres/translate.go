@@ -16,7 +16,7 @@ type job struct {
 	keeper string
 	hash   func(secret.Text) (string, error)
 
-	takeOver   []statement // so that the keeper can administer roles that it did not make
+	takeOver   []string // roles that the keeper must administer, and did not make
 	closing    []statement
 	disconnect []string
 	identities []statement // logins that only the cloud's own function can make, at home

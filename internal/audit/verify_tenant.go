@@ -2,8 +2,10 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/check"
@@ -23,6 +25,7 @@ type trial struct {
 	verifier *verifier
 	record   *tenant.Record
 	target   drivers.Target
+	drifted  bool
 }
 
 // run takes the tenant's survey, and what the sink holds for each of its active users.
@@ -54,7 +57,7 @@ func (t *trial) repair() string {
 
 func (t *trial) checkDrift(survey drivers.Survey) {
 	changes := fact.Merge(plan.Drift(t.verifier.config, t.record, survey))
-	if len(changes) == 0 {
+	if t.drifted = len(changes) > 0; !t.drifted {
 		t.add("", check.Pass("its logins, and the grants on "+t.record.Container.String()+", are as declared"))
 	}
 	for _, c := range changes[:min(len(changes), driftShown)] {
@@ -120,7 +123,7 @@ func (t *trial) logIn(ctx context.Context, u *tenant.UserRecord, found credentia
 	case !hasCurrent:
 		return one(check.Fail("it has not been given a credential yet", t.repair()))
 	case u.Slots[current].Inherited():
-		return one(check.Warn("not tried, because grantd does not know the password of an adopted login", "grantd rotate "+t.record.Tenant))
+		return one(check.Warn("not tried, because grantd does not know the password of an adopted login", rotate))
 	case len(found.Env) == 0:
 		return one(check.Fail("its delivered credential is missing", rotate))
 	default:
@@ -134,9 +137,16 @@ func (t *trial) logIn(ctx context.Context, u *tenant.UserRecord, found credentia
 	findings := t.verifier.Verify(ctx, drivers.Trial{
 		Target: t.target, Login: t.target.Logins[i], Key: key, Neighbours: t.verifier.neighbours(t.record.Container),
 	})
+	mend := sync.OnceValue(func() string {
+		login := drivers.Credential{Container: t.record.Container, Login: u.Login(slot), User: t.target.Logins[i].User, Key: key}
+		if !t.drifted && errors.Is(t.verifier.auditor.Drivers[t.Store].Probe(ctx, login), drivers.ErrKeyRefused) {
+			return rotate // no survey shows a changed password, so a pass may not set it back
+		}
+		return t.repair()
+	})
 	for i, f := range findings {
 		if f.Result == check.Failed && f.Mend == "" {
-			findings[i].Mend = t.repair()
+			findings[i].Mend = mend()
 		}
 	}
 	return findings
