@@ -168,6 +168,7 @@ func TestFaultsInRulesAreFoundTogetherWhenTheyLoad(t *testing.T) {
   - name: f
     message: m
     require: !tenant.adopt
+  - {name: g, message: m, each: users, require: user.access == 'owner'}
 `)}, {Path: "empty.yaml"}})
 	problems, _ := errors.AsType[tenant.Problems](err)
 	yamltest.Says(t, problems,
@@ -179,6 +180,7 @@ func TestFaultsInRulesAreFoundTogetherWhenTheyLoad(t *testing.T) {
 		"p.yaml:6:5: rules[4].message: is required",
 		"p.yaml:6:…rules[4].when: has no value",
 		"p.yaml:9:14: rules[5].require: …put text that starts with ! in quotes",
+		`p.yaml:10:33: rules[6].each: …did you mean "user"?`,
 		"empty.yaml: the file is empty")
 }
 

@@ -105,6 +105,9 @@ func Compile(files []File) (*Rules, error) {
 				}
 				named[r.Name] = r.at
 				r.Message = text.Printable(strings.Join(strings.Fields(r.Message), " "))
+				if r.Each == "" && report.Typed(field+".each") { // it is misspelt, which is fault enough
+					r.Each = eachGrant
+				}
 				r.when = compile(environments[r.Each], report, field+".when", r.When)
 				r.require = compile(environments[r.Each], report, field+".require", r.Require)
 				rules.rules = append(rules.rules, r)

@@ -98,7 +98,7 @@ func (c Chunk) syntaxProblem(err error) tenant.Problem {
 	if from := fault.ContextMark.Line; fault.ContextMsg != "" && from > 0 && from != fault.Mark.Line {
 		message += fmt.Sprintf(" (%s that starts on line %d)", fault.ContextMsg, c.linesBefore+from)
 	}
-	if mend := syntaxMend(fault.Message, c.line(fault.Mark.Line), c.line(fault.Mark.Line+1)); mend != "" {
+	if mend := c.syntaxMend(fault.Message, fault.Mark.Line); mend != "" {
 		message += "; " + mend
 	}
 	return tenant.Problem{Position: at, Message: message}
@@ -118,15 +118,19 @@ func (c Chunk) line(number int) string {
 }
 
 // syntaxMend names the usual cause of the parser's terse complaints.
-func syntaxMend(message, line, next string) string {
+func (c Chunk) syntaxMend(message string, number int) string {
+	line, next := c.line(number), c.line(number+1)
+	beforeSpace, _, hasSpace := bytes.Cut(c.Text, []byte("\u00a0"))
 	tabbed := func(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " -"), "\t") }
 	switch {
 	case tabbed(line) || strings.Contains(message, "tab ") && tabbed(next):
 		return "indent with spaces, not tabs"
 	case strings.HasPrefix(line, "<<<<<<<") || strings.HasPrefix(line, "=======") || strings.HasPrefix(next, "======="):
 		return "resolve the merge conflict"
-	case strings.Contains(line, "\u00a0"):
-		return "replace the no-break spaces with plain ones"
+	case strings.HasPrefix(strings.TrimSpace(line), "```"):
+		return "remove the ``` lines around the text"
+	case hasSpace: // the parser takes it for a letter, and may stumble only lines later
+		return fmt.Sprintf("if line %d was pasted, replace its no-break spaces with plain ones", c.Line()+bytes.Count(beforeSpace, []byte("\n")))
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "alphabetic or numeric"):
 		return "put the value in quotes"
 	case strings.Contains(message, "expected ','"):

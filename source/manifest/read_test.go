@@ -142,6 +142,8 @@ func TestWhatLooksOursMustBeValidAndTheRestIsPassedOver(t *testing.T) {
 		named("Acme_Corp"):                                  "a.yaml:3:18: metadata.name: …not a DNS label",
 		"- {apiVersion: grantd.dev/v1}\n":                   "a.yaml:1:1: declarations cannot be items of a list",
 		named("a") + "<<<<<<< HEAD\na: 1\n=======\n":        "a.yaml:…resolve the merge conflict",
+		strings.Replace(named("a"), " ", "\u00a0", 1):       "a.yaml:2:…if line 1 was pasted, replace its no-break spaces",
+		"```yaml\n" + named("a") + "```\n":                  "a.yaml:1:1: …remove the ``` lines",
 		named("a") + "kind: Tenant\n":                       "a.yaml:5:1: …put a line of --- between two documents",
 		strings.Join(strings.Split(named("a"), ""), "\x00"): "a.yaml:1:1: …save the file as UTF-8",
 	} {
