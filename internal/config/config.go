@@ -71,6 +71,8 @@ type Credentials struct {
 	Dir        string      `yaml:"dir"`
 	Owners     []FileOwner `yaml:"owners"` // the first match wins
 	Kubernetes *Kubernetes `yaml:"kubernetes"`
+
+	StateDir string // whose owner is the Unix user that grantd runs as
 }
 
 // FileOwner gives matching credential files to a Unix user or group, by name or number.

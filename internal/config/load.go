@@ -114,7 +114,8 @@ func (l *loader) config(c *Config) {
 		l.store("stores."+name, &store)
 		c.Stores[name] = store
 	}
-	l.credentials(&c.Credentials, c.StateDir)
+	c.Credentials.StateDir = c.StateDir
+	l.credentials(&c.Credentials)
 	for i := range c.Policies {
 		l.path(yamlx.Item("policies", i), &c.Policies[i])
 	}
@@ -150,10 +151,10 @@ func (l *loader) atMostOne(field string, pairs ...string) {
 	}
 }
 
-func (l *loader) credentials(c *Credentials, stateDir string) {
+func (l *loader) credentials(c *Credentials) {
 	if c.Kubernetes == nil && !l.Typed("credentials.kubernetes") {
 		if l.path("credentials.dir", &c.Dir); c.Dir == "" {
-			c.Dir = filepath.Join(stateDir, "credentials")
+			c.Dir = filepath.Join(c.StateDir, "credentials")
 		}
 		for i, owner := range c.Owners {
 			l.owner(yamlx.Item("credentials.owners", i), owner)

@@ -45,7 +45,7 @@ func TestDefaultsAllowNothingAndListenNowhere(t *testing.T) {
 		Path: "/srv/grantd.yaml", Name: "prod", StateDir: "/srv/.grantd",
 		Source:        Source{Dir: "/srv/tenants", Interval: tenant.Duration(30 * time.Second)},
 		SweepInterval: tenant.Duration(5 * time.Minute), Removal: Removal{Grace: tenant.Duration(72 * time.Hour)},
-		Credentials: Credentials{Dir: "/srv/.grantd/credentials"},
+		Credentials: Credentials{Dir: "/srv/.grantd/credentials", StateDir: "/srv/.grantd"},
 		Stores: map[string]Store{"pg": {
 			Name: "pg", URL: "postgres://grantd@db.example.com", Kind: tenant.Postgres, Admin: "grantd", Database: "postgres",
 			Addresses: address, Advertise: address, Auth: tenant.Password,

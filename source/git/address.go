@@ -9,36 +9,33 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
 	"github.com/grantd/grantd/internal/config"
-	"github.com/grantd/grantd/internal/secret"
 )
 
-// address is where a repository is, and how to get in. Credentials typed into the URL are taken out
-// of the endpoint, so that no error can quote them.
+// address is where a repository is, and how to get in. The URL's user, which may be a token, is
+// taken out of the endpoint, so that no error can quote it.
 type address struct {
 	config.Git
 	name     string
 	endpoint transport.Endpoint
 	user     string
-	password secret.Text
 	proxy    *url.URL
 }
 
 func parseAddress(cfg config.Git) (*address, error) {
 	endpoint, err := transport.NewEndpoint(cfg.URL)
-	if err != nil || misread(cfg.URL, endpoint) {
+	if err != nil || endpoint.Password != "" || misread(cfg.URL, endpoint) {
 		// The parser's error quotes the URL.
 		return nil, errors.New("source.git.url: not a valid URL, scp-style address or path: keep a password in passwordFile, and write an @ in the path as %40")
 	}
-	a := &address{Git: cfg, user: endpoint.User, password: secret.Text(endpoint.Password)}
-	endpoint.User, endpoint.Password = "", ""
+	a := &address{Git: cfg, user: endpoint.User}
+	endpoint.User = ""
 	switch endpoint.Protocol {
 	case "file":
 		a.name = endpoint.Path
 	case "http", "https":
 		endpoint.Path = strings.TrimRight(endpoint.Path, "/")
 		a.name = endpoint.String()
-	case "ssh", "git+ssh":
-		endpoint.Protocol = "ssh"
+	case "ssh":
 		a.name = endpoint.String()
 	default:
 		return nil, fmt.Errorf("source.git.url: %q is not one of https, http, ssh, file", endpoint.Protocol)

@@ -30,7 +30,7 @@ func dialHTTP(addr *address, dialer network.Dialer) (session, error) {
 		return nil, err
 	}
 	var auth transport.AuthMethod
-	if user, password := cmp.Or(addr.Username, addr.user), cmp.Or(password, addr.password); user != "" || password != "" {
+	if user := cmp.Or(addr.Username, addr.user); user != "" || password != "" {
 		auth = &githttp.BasicAuth{Username: cmp.Or(user, defaultUser), Password: password.Reveal()}
 	}
 	s := &httpSession{}

@@ -44,25 +44,26 @@ func TestIdlePollIsOneRequestWithTheTokenOfTheMoment(t *testing.T) {
 	st.Fails(t, open(t, h.config), "name it in caFile")
 }
 
-func TestPasswordInTheURLWorksAndIsNeverShown(t *testing.T) {
+func TestEachWayToMissTheRepositoryIsNamedWithoutTheToken(t *testing.T) {
 	t.Parallel()
 	r := newRepo(t)
 	r.commit(st.Files{"a.yaml": "a"})
 	h := serveHTTP(r, nil)
-	h.password.Store("hunter2")
-	at := strings.TrimPrefix(h.URL, "http://")
-	st.Holds(t, open(t, config.Git{URL: "http://ci:hunter2@" + at + "/tenants.git/"}), st.Files{"a.yaml": "a"})
-	closed := testenv.FreeAddress(t)
-	for address, words := range map[string]string{
-		"http://ci:hunter2@" + at + "/other.git":   "(404)",
-		"http://ci:hunter2@" + at + "/page":        "not Git's smart HTTP",
-		"http://hunter2@" + at + "/tenants.git":    "(401)",
-		"http://ci:hunter2@" + closed + "/a.git":   "connection refused",
-		"https://ci:hunter2@" + at + "/other.git":  "HTTP response to HTTPS",
-		"ssh://ci:hunter2@" + closed + "/some.git": "knownHostsFile",
+	at, closed := strings.TrimPrefix(h.URL, "http://"), testenv.FreeAddress(t)
+	withPassword := func(address string) source.Source {
+		return open(t, config.Git{URL: address, Password: h.config.Password, KnownHostsFile: r.dir + "/none"})
+	}
+	st.Holds(t, withPassword("http://ci@"+at+"/tenants.git/"), st.Files{"a.yaml": "a"})
+	for words, s := range map[string]source.Source{
+		"(404)":                  withPassword("http://" + at + "/other.git"),
+		"not Git's smart HTTP":   withPassword("http://" + at + "/page"),
+		"(401)":                  open(t, config.Git{URL: "http://t0ken@" + at + "/tenants.git"}),
+		"connection refused":     withPassword("http://t0ken@" + closed + "/a.git"),
+		"HTTP response to HTTPS": withPassword("https://t0ken@" + at + "/other.git"),
+		"knownHostsFile":         withPassword("ssh://" + closed + "/some.git"),
 	} {
-		if message := st.Fails(t, open(t, config.Git{URL: address, KnownHostsFile: r.dir + "/none"}), words); strings.Contains(message, "hunter2") {
-			t.Errorf("the password is in %q", message)
+		if message := st.Fails(t, s, words); strings.Contains(message, "t0k") {
+			t.Errorf("the token is in %q", message)
 		}
 	}
 }
@@ -76,7 +77,8 @@ func TestBadSettingsAreNamedWithoutTheirPasswords(t *testing.T) {
 		{URL: "https://ci:#hunter2@git.example.com/a"}:             "source.git.url",
 		{URL: "https://ci:a@b/hunter2@git.example.com/a"}:          "source.git.url",
 		{URL: "ci:hunter2@git.example.com/a"}:                      "source.git.url",
-		{URL: "git://ci:hunter2@git.example.com/a"}:                "not one of https",
+		{URL: "https://ci:hunter2@git.example.com/a"}:              "keep a password in passwordFile",
+		{URL: "git://hunter2@git.example.com/a"}:                   "not one of https",
 		{URL: good, Proxy: "ci:hunter2@proxy.example.com"}:         "source.git.proxy",
 		{URL: "git@git.example.com:a.git", Proxy: "http://p:3128"}: "socks5",
 		{URL: good, Commit: "abc1234"}:                             "not a full hash",
