@@ -163,7 +163,7 @@ func (sc *script) explain(step *step, err error) error {
 	case !sc.mariaDB && isCode(err, errDefinerInUse) && !strings.HasPrefix(shown, "DROP"):
 		return sc.lacks(sc.orphanAdmin(), "to make an account again that a view, routine, trigger or event names as its definer")
 	case isCode(err, errOptionPrevents) && strings.Contains(err.Error(), "strict-password-validation"):
-		return fault.New(fault.MissingPrivilege, errors.New(hashesRefused+": "+allowHashes))
+		return fault.New(fault.MissingPrivilege, errors.New(hashesRefused+": "+sc.setting(allowHashes)))
 	case isCode(err, errSyntax) && strings.Contains(shown, hiddenHash):
 		return fmt.Errorf("%s: the server does not understand the statement", shown) // its own message would quote the hash
 	case denied(err):
@@ -176,7 +176,7 @@ func (sc *script) explain(step *step, err error) error {
 
 const (
 	hashesRefused = "the server's password validation refuses hashes, and grantd never sends a password itself"
-	allowHashes   = "SET GLOBAL strict_password_validation = OFF;"
+	allowHashes   = "strict_password_validation = OFF"
 )
 
 func (f flavour) connectionAdmin() string {

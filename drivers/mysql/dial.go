@@ -2,12 +2,15 @@ package mysql
 
 import (
 	"context"
+	"crypto/x509"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"log/slog"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	gomysql "github.com/go-sql-driver/mysql"
@@ -35,7 +38,25 @@ func dial(ctx context.Context, settings *gomysql.Config) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.Connect(ctx)
+	conn, err := c.Connect(ctx)
+	if hint := hintFor(err); hint != "" {
+		err = fmt.Errorf("%w (%s)", err, hint)
+	}
+	return conn, err
+}
+
+// hintFor names the cause of the errors that a newly installed server gives.
+func hintFor(err error) string {
+	mismatch, misnamed := errors.AsType[x509.HostnameError](err)
+	switch {
+	case errors.Is(err, gomysql.ErrNoTLS):
+		return "give the server a certificate, or set tls.mode: disable"
+	case misnamed && len(mismatch.Certificate.DNSNames)+len(mismatch.Certificate.IPAddresses) == 0:
+		return "the certificate that MySQL makes for itself names no host: give it one that does, or set tls.mode: require"
+	case isCode(err, errAccessDenied) && strings.Contains(err.Error(), "'@'localhost'"):
+		return "if the password is right, the server may have chosen an anonymous account: DROP USER ''@localhost"
+	}
+	return ""
 }
 
 func network(address string) string {

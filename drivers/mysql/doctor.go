@@ -37,13 +37,13 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 	}
 	findings = append(findings, s.JudgeTLS(s.Store.Addresses[0], variables["Ssl_version"] != ""))
 	if variables["validator"] != "" && variables["strict_password_validation"] == "ON" {
-		findings = append(findings, check.Fail(hashesRefused, allowHashes))
+		findings = append(findings, check.Fail(hashesRefused, srv.setting(allowHashes)))
 	}
 	if variables["log_bin"] == "ON" && variables["log_bin_trust_function_creators"] == "OFF" {
-		findings = append(findings, check.Warn("the binary log is on, so owners cannot create triggers or functions", "SET GLOBAL log_bin_trust_function_creators = ON;"))
+		findings = append(findings, check.Warn("the binary log is on, so owners cannot create triggers or functions", srv.setting("log_bin_trust_function_creators = ON")))
 	}
 	if srv.mandatoryRoles != "" {
-		findings = append(findings, check.Warn("every login, each tenant's too, has the mandatory roles "+srv.mandatoryRoles, "SET PERSIST mandatory_roles = '';"))
+		findings = append(findings, check.Warn("every login, each tenant's too, has the mandatory roles "+srv.mandatoryRoles, srv.setting("mandatory_roles = ''")))
 	}
 	if srv.admin.held.has(privSelect) {
 		findings = append(findings, s.checkEveryone(ctx)...)

@@ -42,7 +42,7 @@ func (s *store) Env(c drivers.Credential) map[string]string {
 		options.Set("socket", address)
 	} else {
 		env["DB_HOST"], env["DB_PORT"], _ = net.SplitHostPort(address) // the config's loader has checked it
-		s.askForTLS(c, dsn, options)
+		s.askForTLS(c, env["DB_HOST"], dsn, options)
 	}
 
 	uri.RawQuery = options.Encode()
@@ -54,7 +54,7 @@ func (s *store) Env(c drivers.Credential) map[string]string {
 }
 
 // askForTLS makes applications ask as much of TLS as the admin does.
-func (s *store) askForTLS(c drivers.Credential, dsn *gomysql.Config, options url.Values) {
+func (s *store) askForTLS(c drivers.Credential, host string, dsn *gomysql.Config, options url.Values) {
 	mode := s.Store.TLS.ModeFor(s.Store.Addresses[0])
 	if c.User.Auth.Cloud() {
 		// The token travels as a cleartext password.
@@ -66,6 +66,9 @@ func (s *store) askForTLS(c drivers.Credential, dsn *gomysql.Config, options url
 		options.Set("ssl-mode", "VERIFY_IDENTITY")
 		if c.CAFile != "" {
 			options.Set("ssl-ca", c.CAFile)
+			if name := s.Store.TLS.ServerName; name != "" && name != host {
+				options.Set("ssl-mode", "VERIFY_CA") // the certificate is for a name that a URL cannot carry
+			}
 		}
 	case config.TLSRequire:
 		dsn.TLSConfig = "skip-verify"

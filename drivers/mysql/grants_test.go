@@ -2,6 +2,8 @@ package mysql_test
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -254,6 +256,23 @@ func TestASurveyIsOneRoundTripHoweverManyTenantsItReads(t *testing.T) {
 		}
 		if together := statements(); together != alone || alone > 12 {
 			t.Errorf("a survey of one tenant took %d statements, and of %d took %d", alone, len(targets), together)
+		}
+	})
+}
+
+func TestANewTenantTakesOneStatementForItsAccountsAndOneGrantForEach(t *testing.T) {
+	onEach(t, func(t *testing.T, s *scene) {
+		s.acme.Declare(staff + "- {name: writer, access: readwrite}")
+		s.Pass()
+		s.acme.Expect(tenant.StateReady, "")
+		var sent []string
+		for _, request := range s.Proxy.Requests() {
+			if testenv.Writes(request) && !strings.Contains(request, " grantd.") {
+				sent = append(sent, regexp.MustCompile(`(?m)^(CREATE \w+|GRANT|ALTER|REVOKE|DROP|RENAME|FLUSH|KILL)`).FindAllString(request, -1)...)
+			}
+		}
+		if want := []string{"CREATE DATABASE", "CREATE USER", "GRANT", "GRANT", "GRANT"}; !slices.Equal(sent, want) {
+			t.Errorf("it took %q, want %q", sent, want)
 		}
 	})
 }

@@ -131,3 +131,14 @@ func TestACredentialReadsBackAndAsksForTheStoresTLS(t *testing.T) {
 		}
 	}
 }
+
+func TestACredentialAsksOnlyForThePrivateCAWhereTheCertificateIsForAnotherName(t *testing.T) {
+	t.Parallel()
+	store := config.Store{Addresses: []string{"10.0.0.5:3306"}, TLS: config.TLS{CAFile: "ca.pem", ServerName: "db.example.com"}}
+	for advertised, mode := range map[string]string{"10.0.0.5:3306": "VERIFY_CA", "db.example.com:3306": "VERIFY_IDENTITY"} {
+		store.Advertise = []string{advertised}
+		if got := offline(store).Env(drivers.Credential{Login: "app", CAFile: "ca.crt"})["DATABASE_URL"]; !strings.HasSuffix(got, "ssl-mode="+mode) {
+			t.Errorf("%s should ask for %s", got, mode)
+		}
+	}
+}

@@ -62,6 +62,14 @@ func (f flavour) quote(id accountID) string {
 	return identifier(id.user) + "@" + identifier(id.host)
 }
 
+// setting is the mend that changes a server variable for good.
+func (f flavour) setting(assignment string) string {
+	if f.mariaDB {
+		return "SET GLOBAL " + assignment + "; -- and in the server's option file"
+	}
+	return "SET PERSIST " + assignment + ";"
+}
+
 // readOnlyCondition is true on a replica. Newer MariaDB spells the variable in words.
 const readOnlyCondition = "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only)"
 

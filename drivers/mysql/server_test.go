@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -35,6 +36,7 @@ func TestServerSettings(t *testing.T) {
 				{"a read-only server is not written to", readOnlyServer},
 				{"an adopted login keeps an older plugin", olderPlugins},
 				{"grants are exact with partial revokes off and on", partialRevokes},
+				{"an anonymous account is named as the cause of a refusal", anonymousAccount},
 				{"a password policy", passwordPolicy},
 			} {
 				t.Run(each.name, func(t *testing.T) { each.run(t, newScene(t, server)) })
@@ -80,9 +82,27 @@ func readOnlyServer(t *testing.T, s *scene) {
 		t.Errorf("doctor found: %+v", failed)
 	}
 
+	target := s.acme.Target()
+	reader := drivers.Trial{Target: target, Login: *target.Login(s.acme.Login("reader")), Key: s.acme.Credential("reader").Key()}
+	if failed := findings(s.Session().Verify(t.Context(), reader), check.Failed); len(failed) != 1 || !strings.Contains(failed[0].Message, "read-only") {
+		t.Errorf("verify found: %+v", failed)
+	}
+
 	s.byHand("SET GLOBAL read_only = OFF")
 	s.Converge()
 	s.as("late").allowed("SELECT * FROM items")
+}
+
+func anonymousAccount(t *testing.T, s *scene) {
+	s.byHand("CREATE USER ''@localhost")
+	s.Store.Addresses = []string{s.server.Socket()}
+	_, err := s.driver().Connect(t.Context())
+	mend := regexp.MustCompile(`DROP USER [^)]+`).FindString(fmt.Sprint(err))
+	if mend == "" {
+		t.Fatalf("logging in gave: %v", err)
+	}
+	s.byHand(mend)
+	s.Session()
 }
 
 func olderPlugins(_ *testing.T, s *scene) {
@@ -177,6 +197,22 @@ func TestTheAdminsPasswordMayHoldAnything(t *testing.T) {
 		s.Store.Addresses = []string{s.server.Socket()}
 		s.Store.Advertise, s.Store.TLS = s.Store.Addresses, config.TLS{}
 		s.staffed("")
+	})
+}
+
+func TestAStockServerThatCannotBeVerifiedSaysWhatToSet(t *testing.T) {
+	onEach(t, func(t *testing.T, s *scene) {
+		mode := config.TLSRequire
+		if s.mariaDB() {
+			mode = config.TLSDisable
+		}
+		s.Store = s.server.Store("main")
+		s.Store.TLS.Mode = config.TLSVerify
+		if _, err := s.driver().Connect(t.Context()); !strings.Contains(fmt.Sprint(err), "set tls.mode: "+string(mode)) {
+			t.Errorf("connecting gave: %v", err)
+		}
+		s.Store.TLS.Mode = mode
+		s.Session()
 	})
 }
 

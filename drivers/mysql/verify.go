@@ -30,6 +30,9 @@ func (s *session) Verify(ctx context.Context, trial drivers.Trial) []check.Findi
 	}
 	v.conclude("holds exactly the declared privileges")
 
+	if c.readOnly { // it refuses a write before it looks at privileges, which would seem to be allowed
+		return append(v.findings, check.Fail("could not try them: "+readOnlyError().Error(), ""))
+	}
 	if trial.Key.Password == "" {
 		return append(v.findings, check.Warn("grantd has no password for this login, so it could not log in to try them", ""))
 	}
