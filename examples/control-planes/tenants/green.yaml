@@ -10,4 +10,4 @@ spec:
     - name: apiserver
       access: readwrite
       auth: certificate
-      rotation: {every: 30d, overlap: 10m, expireAfter: 90d}
+      rotation: {every: 30d, overlap: 7d, expireAfter: 90d}
