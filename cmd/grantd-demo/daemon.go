@@ -20,6 +20,7 @@ import (
 
 // configTemplate is a config like any other, but for its hurry.
 const configTemplate = `name: demo
+stateDir: .grantd
 source:
   git: {url: %q}
   interval: 500ms
@@ -54,8 +55,6 @@ func startDaemon(ctx context.Context, dir string, store *store, repo *repository
 	if err != nil {
 		return nil, err
 	}
-	// The config's default would be a systemd unit's state directory, if the demo ran under one.
-	cfg.StateDir = filepath.Join(dir, ".grantd")
 	source, err := git.New(cfg.Source)
 	if err != nil {
 		return nil, err
