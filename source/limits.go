@@ -20,13 +20,22 @@ const (
 const FetchTimeout = 3 * time.Minute
 
 // RefusedError says that the source answered, and that what it holds is not acceptable.
-type RefusedError struct{ reason string }
+type RefusedError struct {
+	// Missing is the path that the source lacks, if that is the reason.
+	Missing string
+	reason  string
+}
 
 func (e *RefusedError) Error() string { return text.Printable(e.reason) }
 
 // Refuse returns a RefusedError. The arguments may hold the source's own text.
 func Refuse(format string, args ...any) error {
 	return &RefusedError{reason: fmt.Sprintf(format, args...)}
+}
+
+// RefuseMissing is Refuse for a source that lacks a path.
+func RefuseMissing(path, format string, args ...any) error {
+	return &RefusedError{Missing: path, reason: fmt.Sprintf(format, args...)}
 }
 
 // IsRefused reports whether err blames the revision, and not the way to it.

@@ -55,7 +55,7 @@ func (s Scope) walk(ctx context.Context, root Node, known Known) ([]sighting, er
 		start, err := top.resolve(name, new(int))
 		switch {
 		case isDeadEnd(err):
-			return nil, Refuse("source.paths: %q %v, whose root holds %s", name, err, top.sample())
+			return nil, RefuseMissing(name, "source.paths: %q %v, whose root holds %s", name, err, top.sample())
 		case err != nil:
 			return nil, readError(name, err)
 		case start.Kind() == KindOther, start.Kind() == KindFile && !IsYAML(name):

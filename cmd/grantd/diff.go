@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,7 @@ func diffCommand(a *app) *cobra.Command {
 			return err
 		}
 		sides := diffSides(args, reviewer.Config, *paths)
-		older, err := sides[0].read(cmd.Context(), source.Known{})
+		older, err := sides[0].readOlder(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -99,6 +100,24 @@ func diffSides(names []string, cfg *config.Config, paths []string) []side {
 		}
 	}
 	return sides
+}
+
+// readOlder takes a path that is not there yet as empty, for the change that adds it. A mistyped
+// path is still an error on the other side.
+func (s side) readOlder(ctx context.Context) (*source.Revision, error) {
+	for {
+		revision, err := s.read(ctx, source.Known{})
+		refusal, ok := errors.AsType[*source.RefusedError](err)
+		if !ok || refusal.Missing == "" {
+			return revision, err
+		}
+		s.settings.Paths = slices.DeleteFunc(slices.Clone(s.settings.Paths), func(typed string) bool {
+			return refusal.Missing == "." || path.Join("/", typed) == "/"+refusal.Missing
+		})
+		if len(s.settings.Paths) == 0 {
+			return &source.Revision{}, nil
+		}
+	}
 }
 
 func (s side) read(ctx context.Context, known source.Known) (*source.Revision, error) {

@@ -80,14 +80,15 @@ func (r Reviewer) Compare(older, newer *source.Revision) (*Diff, error) {
 	after := admitter.Admit(newFiles)
 	diff := &Diff{Old: older.ID, New: newer.ID, Tenants: []TenantChange{}}
 	diff.Problems = append(tenant.Problems{}, slices.Concat(after.Unreadable, after.Loose)...)
+	renames := r.renames(before, after)
 	for name, was := range before.Declarations {
 		if after.Declarations[name] == nil && !was.Unselected {
-			diff.Tenants = append(diff.Tenants, r.removal(was, after))
+			diff.Tenants = append(diff.Tenants, r.removal(was, after, renames[name]))
 		}
 	}
 	for name, now := range after.Declarations {
 		if was := before.Declarations[name]; was != now {
-			if change, ok := r.change(was, now); ok {
+			if change, ok := r.change(was, now, renames[name]); ok {
 				diff.Tenants = append(diff.Tenants, change)
 			}
 		}
@@ -96,6 +97,22 @@ func (r Reviewer) Compare(older, newer *source.Revision) (*Diff, error) {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name))
 	})
 	return diff, nil
+}
+
+// renames pairs each tenant that leaves with a new one that asks for its data, both ways.
+func (r Reviewer) renames(before, after *admit.Result) map[string]string {
+	vacated, pairs := map[home]string{}, map[string]string{}
+	for name, was := range before.Declarations {
+		if after.Declarations[name] == nil && !was.Unselected && !refused(was) {
+			vacated[r.homeOf(was)] = name
+		}
+	}
+	for name, now := range after.Declarations {
+		if former := vacated[r.homeOf(now)]; former != "" && before.Declarations[name] == nil {
+			pairs[name], pairs[former] = former, name
+		}
+	}
+	return pairs
 }
 
 func (c *TenantChange) rank() int {
@@ -118,7 +135,7 @@ func (r Reviewer) start(d *admit.Declaration, event Event) TenantChange {
 	return c
 }
 
-func (r Reviewer) removal(was *admit.Declaration, after *admit.Result) TenantChange {
+func (r Reviewer) removal(was *admit.Declaration, after *admit.Result, newName string) TenantChange {
 	c := r.start(was, Removed)
 	switch spec := was.Tenant.Spec; {
 	case spec.DeletionPolicy == tenant.Delete && r.Config == nil:
@@ -132,9 +149,12 @@ func (r Reviewer) removal(was *admit.Declaration, after *admit.Result) TenantCha
 	default:
 		c.note("its logins are locked, and its data is retained")
 	}
-	if len(after.Unreadable) > 0 {
+	switch {
+	case len(after.Unreadable) > 0:
 		c.note("the removal is held for as long as a file cannot be read")
-	} else if len(after.Declarations) == 0 {
+	case newName != "":
+		c.note("tenant %q asks for its data, so the removal is held for `grantd approve`", newName)
+	case len(after.Declarations) == 0:
 		c.note("the source would declare nothing, so the removal is held for `grantd approve`")
 	}
 	c.Users = compareUsers(was, nil, true)
@@ -142,7 +162,7 @@ func (r Reviewer) removal(was *admit.Declaration, after *admit.Result) TenantCha
 }
 
 // change compares two verdicts on one name, of which the first may be nil.
-func (r Reviewer) change(was, now *admit.Declaration) (TenantChange, bool) {
+func (r Reviewer) change(was, now *admit.Declaration, formerName string) (TenantChange, bool) {
 	selected := was != nil && !was.Unselected
 	if now.Unselected {
 		c := r.start(now, Unselected)
@@ -162,7 +182,7 @@ func (r Reviewer) change(was, now *admit.Declaration) (TenantChange, bool) {
 		return c, true
 	}
 	// What a refused declaration asked for may never have been granted, so it is no baseline for gains.
-	wasRefused := was != nil && len(was.Invalid)+len(was.Denied)+len(was.Collisions) > 0
+	wasRefused := was != nil && refused(was)
 	mended := wasRefused && len(c.Problems) == 0
 	if mended {
 		c.note("its old declaration was refused, so all of its access is shown as gained")
@@ -173,18 +193,27 @@ func (r Reviewer) change(was, now *admit.Declaration) (TenantChange, bool) {
 		return c, false
 	}
 	r.weigh(&c, was, now)
+	if formerName != "" && c.Event == Added {
+		c.Event, c.Attention = Blocked, true
+		c.note("a tenant cannot be renamed, and %s is still the data of tenant %q", now.Names.Container, formerName)
+	}
 	return c, true
 }
 
+func refused(d *admit.Declaration) bool { return len(d.Invalid)+len(d.Denied)+len(d.Collisions) > 0 }
+
 // weigh decides whether a valid declaration's change needs attention.
 func (r Reviewer) weigh(c *TenantChange, was, now *admit.Declaration) {
-	switch {
+	switch replaced := replacedLogin(was, now); {
 	case was != nil && len(was.Invalid) == 0 && r.moves(was, now):
 		c.Event = Blocked
 		c.note("a tenant never moves; it stays at %s on store %q and keeps working", was.Names.Container, was.Tenant.Spec.Store)
 	case len(now.Denied) > 0:
 		c.Event = Denied
 		c.note("nothing that it adds is granted, and what it takes away still goes")
+	case replaced != "":
+		c.Event = Blocked
+		c.note("the login of user %q is never replaced; add a user with a new name, and remove this one", replaced)
 	case len(now.Collisions) > 0:
 		c.Event = Blocked
 		c.note("of two declarations that collide, only the one already applied works")
@@ -199,16 +228,40 @@ func (r Reviewer) weigh(c *TenantChange, was, now *admit.Declaration) {
 		slices.ContainsFunc(c.Users, func(u UserChange) bool { return u.Event == Removed })
 }
 
-func (r Reviewer) moves(was, now *admit.Declaration) bool {
-	home := func(d *admit.Declaration) tenant.Container {
-		if t := d.Tenant; r.Config == nil { // either default may be the one in force
-			return tenant.Container{
-				Database: cmp.Or(t.Spec.Database, tenant.Derive(t.Name)), Schema: t.Spec.Schema, Prefix: cmp.Or(t.Spec.Prefix, "/"+t.Name+"/"),
-			}
-		}
-		return d.Names.Container
+// home is where a tenant's data lives.
+type home struct {
+	store string
+	tenant.Container
+}
+
+func (r Reviewer) homeOf(d *admit.Declaration) home {
+	t, container := d.Tenant, d.Names.Container
+	// With no config the default is taken for a database, and the same prefix typed out is no move.
+	if r.Config == nil && container.Prefix == "/"+t.Name+"/" {
+		container = tenant.Container{Database: tenant.Derive(t.Name)}
 	}
-	return was.Tenant.Spec.Store != now.Tenant.Spec.Store || home(was) != home(now)
+	return home{t.Spec.Store, container}
+}
+
+func (r Reviewer) moves(was, now *admit.Declaration) bool { return r.homeOf(was) != r.homeOf(now) }
+
+// replacedLogin returns a user whose login would have to be dropped and made again, or nothing.
+func replacedLogin(was, now *admit.Declaration) string {
+	if was == nil || refused(was) {
+		return ""
+	}
+	for i, user := range now.Tenant.Spec.Users {
+		j := slices.IndexFunc(was.Tenant.Spec.Users, func(u tenant.User) bool { return u.Name == user.Name })
+		if j < 0 {
+			continue
+		}
+		old := was.Tenant.Spec.Users[j]
+		if now.Names.Users[i].Login != was.Names.Users[j].Login || user.Entra != old.Entra ||
+			user.Auth != old.Auth && (user.Auth.Cloud() || old.Auth.Cloud()) {
+			return user.Name
+		}
+	}
+	return ""
 }
 
 // compareUsers lists the users that change. Either declaration may be nil. Without a baseline,

@@ -124,6 +124,30 @@ a: changed (on store "my")
 1 tenant changed.`)
 }
 
+func TestARenameThatTheDaemonWouldBlockIsShownAsBlocked(t *testing.T) {
+	for _, r := range []Reviewer{{}, configured(t)} {
+		prints(t, compare(t, r, specs{
+			"acme": "store: pg, database: acme", "b": "store: pg, database: b, users: [{name: u}]",
+			"same": "store: kv, users: [{name: u}]",
+		}, specs{
+			"acme-corp": "store: pg, database: acme", "b": "store: pg, database: b, users: [{name: u, login: other}]",
+			"same": "store: kv, prefix: /same, users: [{name: u}]",
+		}), `
+acme: removed (database "acme" on store "pg")
+  ! its logins are locked, and its data is retained
+  ! tenant "acme-corp" asks for its data, so the removal is held for `+"`grantd approve`"+`
+
+acme-corp: blocked (database "acme" on store "pg")
+  ! a tenant cannot be renamed, and database "acme" is still the data of tenant "acme"
+
+b: blocked (database "b" on store "pg")
+  ! the login of user "u" is never replaced; add a user with a new name, and remove this one
+  ~ u login: other
+
+1 tenant removed, 2 tenants blocked.`)
+	}
+}
+
 func TestAGainCannotBeSlippedInThroughAnInvalidRevision(t *testing.T) {
 	diff := compare(t, Reviewer{},
 		specs{"a": "store: pg, typo: 1, users: [{name: u, access: owner}]"}, specs{"a": "store: pg, users: [{name: u, access: owner}]"})

@@ -58,7 +58,7 @@ func findFolder(store objects, commit *object.Commit, path string) (plumbing.Has
 		}
 		i := slices.IndexFunc(folder.Entries, func(e object.TreeEntry) bool { return e.Name == name && e.Mode == filemode.Dir })
 		if i < 0 {
-			return hash, source.Refuse("it has no folder %q", path)
+			return hash, source.RefuseMissing(".", "it has no folder %q", path)
 		}
 		hash = folder.Entries[i].Hash
 	}
