@@ -213,7 +213,7 @@ func TestTLSIsVerifiedExceptOnThisMachine(t *testing.T) {
 
 func TestASecretFileIsReadAfreshWithoutItsLineEnding(t *testing.T) {
 	s := Secret{File: filepath.Join(t.TempDir(), "password")}
-	for saved, want := range map[string]string{"a b \n": "a b ", "\ufeff#@/\r\n": "#@/", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw"} {
+	for saved, want := range map[string]string{"a b \n": "a b ", "a\n \t\n": "a", "\ufeff#@/\r\n": "#@/", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw"} {
 		if err := os.WriteFile(s.File, []byte(saved), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -227,6 +227,18 @@ func TestASecretInAVariableLosesItsLineEndingToo(t *testing.T) {
 	t.Setenv("PASSWORD", "a b \n")
 	if got, err := (Secret{Env: "PASSWORD"}).Read(); err != nil || string(got) != "a b " {
 		t.Errorf("it reads as %q: %v", string(got), err)
+	}
+}
+
+func TestARefusedSecretThatIsEmptyOrHasAStraySpaceIsSaidToBe(t *testing.T) {
+	for value, want := range map[string]string{
+		"hunter 2\n": "denied", "\n": "denied; $PASSWORD is empty",
+		"hunter2 \n": "denied; $PASSWORD starts or ends with a space, which counts as part of the password",
+	} {
+		t.Setenv("PASSWORD", value)
+		if got := (Secret{Env: "PASSWORD"}).Explain(errors.New("denied")).Error(); got != want {
+			t.Errorf("%q gives %q", value, got)
+		}
 	}
 }
 

@@ -1,13 +1,17 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/grantd/grantd/internal/secret"
 	"github.com/grantd/grantd/internal/text"
 )
+
+var lastLineEnding = regexp.MustCompile(`[\r\n]\s*$`)
 
 // Secret says where a secret is kept: in a file or in an environment variable.
 type Secret struct {
@@ -39,5 +43,20 @@ func (s Secret) Read() (secret.Text, error) {
 			return "", fmt.Errorf("read secret: the environment variable %s is not set", s.Env)
 		}
 	}
-	return secret.Text(strings.TrimRight(value, "\r\n")), nil
+	return secret.Text(lastLineEnding.ReplaceAllString(value, "")), nil
+}
+
+// Explain adds to a server's refusal of the secret what an editor would not show about it.
+func (s Secret) Explain(refusal error) error {
+	place := cmp.Or(s.File, "$"+s.Env)
+	switch value, err := s.Read(); {
+	case !s.IsSet():
+		return fmt.Errorf("%w; no passwordFile or passwordEnv is set", refusal)
+	case err != nil:
+	case value == "":
+		return fmt.Errorf("%w; %s is empty", refusal, place)
+	case strings.TrimSpace(value.Reveal()) != value.Reveal():
+		return fmt.Errorf("%w; %s starts or ends with a space, which counts as part of the password", refusal, place)
+	}
+	return refusal
 }
