@@ -10,6 +10,8 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/drivers/drivertest"
+	"github.com/grantd/grantd/internal/check"
+	"github.com/grantd/grantd/internal/testenv"
 )
 
 // tangle is a random graph of roles and grants around one tenant.
@@ -120,4 +122,16 @@ func TestAccessAgreesWithAttemptsOverRandomGraphs(t *testing.T) {
 			r.t.Errorf("the graphs are too alike to prove much: %v", outcomes)
 		}
 	})
+}
+
+func TestVerifyDoesNotWaitForAMigration(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backend{server: testenv.Shared(t, testenv.Postgres18), schemas: true})
+	a := r.applied("acme", staff)
+	a.as("owner").may("BEGIN; CREATE INDEX ON items (id)")
+	for _, f := range a.verify("writer") {
+		if f.Result != check.Passed {
+			t.Errorf("verify found: %+v", f)
+		}
+	}
 }

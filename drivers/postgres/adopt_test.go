@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/grantd/grantd/drivers"
+	"github.com/grantd/grantd/internal/check"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
@@ -177,6 +178,34 @@ func TestRightThatTheAdminCannotGiveBlocksButStopsNoRotation(t *testing.T) {
 		r.Converge()
 		a.Expect(tenant.StateReady, "")
 		a.as("clerk").may("TABLE audits")
+	})
+}
+
+func TestDatabaseThatASuperuserBuiltIsAdoptedAndVerified(t *testing.T) {
+	withDatabases(t, func(r *rig) {
+		r.Store.Adoptable = config.Patterns{"*"}
+		a, neighbour := r.app("legacy"), r.applied("neighbour", staff)
+		a.atHome("CREATE ROLE {app} LOGIN PASSWORD 'old'", "CREATE DATABASE {database} TEMPLATE template0")
+		a.byHand("ALTER DEFAULT PRIVILEGES GRANT SELECT, INSERT ON TABLES TO {app}; CREATE TABLE items (); CREATE TABLE orders (); GRANT SELECT ON items TO pg_monitor")
+		const spec = "adopt: true\nusers:\n- {name: app, grants: [{schema: public, privileges: [select, insert]}]}\n"
+		a.adopts(spec)
+		a.Rotate("app")
+		r.Converge()
+		if findings := a.verify("app"); slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Result == check.Failed }) {
+			r.t.Errorf("verify found: %+v", findings)
+		}
+
+		a.blocks(spec+"- {name: reader, access: readonly}", fault.MissingPrivilege, "ALL TABLES")
+		a.mend()
+		a.as("reader").may("TABLE items", "TABLE orders")
+
+		// Closing the database as verify advises must leave the admin a way in.
+		a.byHand("GRANT CONNECT ON DATABASE {database} TO {app}, {reader}")
+		findings := neighbour.verify("reader", a.Container)
+		a.byHand(mendIn(r.t, findings[len(findings)-1].Mend))
+		r.Stop()
+		r.Converge()
+		a.Expect(tenant.StateReady, "")
 	})
 }
 

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/drivers/drivertest"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/fault"
@@ -61,38 +60,37 @@ func TestInstancesGrantAtOnceInOneDatabase(t *testing.T) {
 	})
 }
 
-func TestSurveyCostsTheSameQueriesForOneTenantAsForMany(t *testing.T) {
+func TestPassWithNothingToDoSendsTheSameStatementsForOneTenantAsForMany(t *testing.T) {
 	withSchemas(t, func(r *rig) {
-		const spec = "users: [{name: clerk, grants: [{table: items, privileges: [select]}]}]"
-		apps := make([]app, 42) // more than one keeper holds
-		var tables strings.Builder
-		for i := range apps {
-			apps[i] = r.app(fmt.Sprint("t", i))
-			apps[i].Declare(spec)
-		}
-		r.Pass()
-		targets := make([]drivers.Target, len(apps))
-		for i, a := range apps {
-			targets[i] = a.Target()
-			fmt.Fprintf(&tables, "SET ROLE %s; CREATE TABLE %s ();", quote(targets[i].OwnerRole), tableIn(a.Container, "items"))
-		}
-		apps[0].byHand(tables.String())
-		r.Converge()
-		r.Stop()
-
-		session := r.Session()
-		queries := func(targets []drivers.Target) int {
-			r.Proxy.Reset()
-			surveys, err := session.Survey(r.t.Context(), targets)
-			must(r.t, err)
-			if last := surveys[len(surveys)-1]; last.Err != nil || len(last.Live) == 0 || !slices.Equal(last.Want, last.Live) {
-				r.t.Fatalf("there should be nothing to do: %+v", last)
+		grow := func(name string, count int) {
+			apps := make([]app, count)
+			for i := range apps {
+				apps[i] = r.app(fmt.Sprint(name, i))
+				apps[i].Declare("users: [{name: clerk, grants: [{table: items, privileges: [select]}]}]")
 			}
-			return len(r.Proxy.Requests())
+			r.Pass()
+			var tables strings.Builder
+			for _, a := range apps {
+				fmt.Fprintf(&tables, "SET ROLE %s; CREATE TABLE %s ();", quote(a.Target().OwnerRole), tableIn(a.Container, "items"))
+			}
+			apps[0].byHand(tables.String())
+			r.Converge()
+			apps[count-1].Expect(tenant.StateReady, "")
 		}
-		queries(targets) // connects, and prepares the statements
-		if one, all := queries(targets[:1]), queries(targets); one == 0 || all != one {
-			r.t.Errorf("one tenant took %d queries, and %d took %d", one, len(targets), all)
+		// A request is one round trip, and holds all the statements that were pipelined in it.
+		idle := func() []string {
+			r.Proxy.Reset()
+			r.Pass()
+			isHeartbeat := func(request string) bool {
+				return strings.HasPrefix(request, "SELECT current_setting('transaction_read_only')")
+			}
+			return slices.Sorted(slices.Values(slices.DeleteFunc(r.Proxy.Requests(), isHeartbeat)))
+		}
+		grow("first", 1)
+		one := idle()
+		grow("more", 41) // more than one keeper holds
+		if many := idle(); len(one) == 0 || len(one) > 8 || !slices.Equal(one, many) {
+			r.t.Errorf("one tenant took %d requests, and 42 took %d:\n%.80q\n%.80q", len(one), len(many), one, many)
 		}
 	})
 }
@@ -342,6 +340,20 @@ func awaitSetting(t *testing.T, server *testenv.Server, name, value string) {
 		}
 		return nil
 	})
+}
+
+func TestKeeperThatAnUpgradeLeftWithoutAdminOptionsIsMended(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, backend{server: testenv.Shared(t, testenv.Postgres18), schemas: true})
+	a := r.applied("acme", staff)
+	const revocations = `SELECT format('REVOKE %s FROM %s CASCADE', roleid::regrole, nspowner::regrole)
+		FROM pg_auth_members JOIN pg_namespace ON nspowner = member WHERE nspname = $1`
+	a.atHome(r.b.server.Strings(t, a.Container.Database, revocations, a.Container.Schema)...)
+	a.blocks(staff, fault.MissingPrivilege, a.Login("owner"), a.Login("reader"))
+	a.mend() // its own roles
+	a.mend() // the entrances
+	a.Expect(tenant.StateReady, "")
+	r.applied("later", staff).as("writer").may("DELETE FROM items")
 }
 
 func TestSuperuserAdminTakesATenantThroughItsLife(t *testing.T) {

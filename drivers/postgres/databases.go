@@ -184,13 +184,14 @@ func (s *session) cannotEnter(db *database) error {
 
 // cannotGrant is the admin's lack of grant options on an object.
 func (s *session) cannotGrant(o fact.Object, owner string) lack {
-	l := lack{
-		problem: "the admin cannot grant on " + describe(o) + ", which belongs to " + ident(owner),
-		mend:    "GRANT ALL ON " + objectSQL(o) + " TO " + ident(s.admin) + " WITH GRANT OPTION",
-	}
+	l := lack{problem: "the admin cannot grant on " + describe(o) + ", which belongs to " + ident(owner)}
 	if o.Type != fact.Database {
 		l.database = o.Database
 	}
+	if o.Type == fact.Table || o.Type == fact.Sequence {
+		o.Name = "" // there may be thousands
+	}
+	l.mend = "GRANT ALL ON " + objectSQL(o) + " TO " + ident(s.admin) + " WITH GRANT OPTION"
 	return l
 }
 

@@ -49,7 +49,7 @@ func (d *driver) connConfig(address, database, login string, password secret.Tex
 	c.Host, c.Port = splitAddress(address)
 	c.Database, c.User, c.Password = database, login, password.Reveal()
 	c.RuntimeParams = map[string]string{
-		"application_name": "grantd", "client_encoding": "UTF8", "standard_conforming_strings": "on",
+		"application_name": "grantd", "client_encoding": "UTF8", "standard_conforming_strings": "on", "lock_timeout": "2s",
 		// With any other path, a function that a tenant made could be called in place of the server's.
 		"search_path": "pg_catalog,pg_temp",
 	}
@@ -117,7 +117,6 @@ func (d *driver) dialAdmin(ctx context.Context, address, database string) (*conn
 // pin fixes the settings that the admin's statements rely on, which a database's owner could change.
 func (d *driver) pin(params map[string]string, database string) {
 	params[roleSetting] = "none"
-	params["lock_timeout"] = "2s"
 	params["statement_timeout"] = "0"
 	params["idle_session_timeout"] = "0"
 	params["idle_in_transaction_session_timeout"] = "30s"

@@ -46,13 +46,16 @@ func (s *session) Doctor(ctx context.Context) []check.Finding {
 	findings = append(findings, s.judgeAdmin(&h)...)
 	findings = append(findings, s.judgeLedger(ctx))
 	if len(h.openDatabases) > 0 {
-		open := list(h.openDatabases, ident)
-		findings = append(findings, check.Warn("every login, a tenant's too, can connect to "+open,
-			"once all who need CONNECT have their own, run: GRANT CONNECT ON DATABASE "+open+" TO "+ident(s.admin)+
-				"; REVOKE ALL ON DATABASE "+open+" FROM PUBLIC"))
+		findings = append(findings, check.Warn("every login, a tenant's too, can connect to "+list(h.openDatabases, ident), s.howToClose(h.openDatabases...)))
 	}
 	return append(findings, check.Warn("PostgreSQL lets any login list the names of all databases and roles, "+
 		"and in a shared database those of all tables and columns", ""))
+}
+
+// howToClose is the mend for databases that are open to PUBLIC, through which the admin too may be getting in.
+func (s *session) howToClose(databases ...string) string {
+	on := " ON DATABASE " + list(databases, ident)
+	return "once all who need CONNECT have their own, run: GRANT CONNECT" + on + " TO " + ident(s.admin) + "; REVOKE ALL" + on + " FROM PUBLIC"
 }
 
 // failure turns an error into a finding, with its mend if it has one.

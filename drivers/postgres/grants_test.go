@@ -123,6 +123,18 @@ func TestOwnerCannotChangeItsDatabaseOrMakeStrays(t *testing.T) {
 	})
 }
 
+func TestTenantWhosePublicSchemaASuperuserMadeAgainIsBlockedUntilMended(t *testing.T) {
+	withDatabases(t, func(r *rig) {
+		a := r.applied("acme", staff)
+		a.byHand("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+		a.blocks(staff, fault.MissingPrivilege, `schema "public"`)
+		a.mend()
+		a.Expect(tenant.StateReady, "")
+		a.as("owner").may("CREATE TABLE items ()")
+		a.as("reader").may("TABLE items")
+	})
+}
+
 func TestGrantOnASchemaCoversItAloneNowAndLater(t *testing.T) {
 	withDatabases(t, func(r *rig) {
 		a := r.applied("acme", staff)

@@ -77,6 +77,21 @@ func TestSettingThatTheServerRefusesHoldsUpNoRevocation(t *testing.T) {
 	})
 }
 
+func TestApplicationsOwnSettingNeedsOneMendForAllLogins(t *testing.T) {
+	withSchemas(t, func(r *rig) {
+		a, name := r.app("acme"), "app.tenant_id"
+		a.blocks(staff+"settings: {"+name+": '7'}", fault.MissingPrivilege, name)
+		a.mend()
+		a.Rotate("reader")
+		r.Converge()
+		a.Expect(tenant.StateReady, "")
+		a.as("reader").sees("SHOW "+name, "7")
+
+		a.apply(staff)
+		a.as("reader").sees("SELECT coalesce(current_setting('"+name+"', true), 'unset')", "unset")
+	})
+}
+
 func TestServerPrivilegesComeAndGo(t *testing.T) {
 	eachVersion(t, func(t *testing.T, v testenv.Version) {
 		r := newRig(t, backend{server: testenv.Private(t, v, testenv.Options{}), schemas: true})

@@ -164,11 +164,11 @@ func (a app) atHome(statements ...string) {
 func (a app) notes() string { return strings.Join(a.Status().Notes, "\n") }
 
 // verify tries a user's delivered credential.
-func (a app) verify(user string) []check.Finding {
+func (a app) verify(user string, neighbours ...tenant.Container) []check.Finding {
 	a.r.t.Helper()
 	target, delivered := a.Target(), a.Credential(user)
 	i := slices.IndexFunc(target.Logins, func(l drivers.Login) bool { return l.Name == delivered.Env["DB_USER"] })
-	return a.r.Session().Verify(a.r.t.Context(), drivers.Trial{Target: target, Login: target.Logins[i], Key: delivered.Key()})
+	return a.r.Session().Verify(a.r.t.Context(), drivers.Trial{Target: target, Login: target.Logins[i], Key: delivered.Key(), Neighbours: neighbours})
 }
 
 // login is a tenant's connection.

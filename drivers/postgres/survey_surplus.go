@@ -52,7 +52,8 @@ func (v *surveyor) revoke(f fact.Fact, as standing, revocable bool) {
 			where, f.Grantor = "future "+where, f.Value
 		}
 		const format = "the privileges on %[2]s that %[3]q granted to %[1]s stay, since the admin cannot act as that role"
-		if as == surplus {
+		// A default that was there at adoption is no right yet. Each object that it gives too much on is judged itself.
+		if as == surplus && (f.Kind != fact.DefaultPrivilege || !v.Adopted) {
 			v.noteBeyond(f.Subject, format, grantee(f.Subject), where, f.Grantor)
 		} else {
 			v.note(format, grantee(f.Subject), where, f.Grantor)
@@ -66,7 +67,14 @@ const ungrantable = "ungrantable"
 
 // beyondAdmin records privileges that are wanted on an object whose owner the admin cannot act as.
 func (v *surveyor) beyondAdmin(o fact.Object, owner, holder string, missing privileges) {
-	if !v.Adopted && o.Type != fact.Database {
+	// What a stranger adds to a container of grantd's is only noted, unless the tenant cannot work without it.
+	switch {
+	case v.Adopted, o.Type == fact.Database, o.Type == fact.Schema && o.Schema == publicSchema:
+	case o.Type == fact.Schema:
+		v.note("schema %q belongs to %q, so grantd cannot grant on it; hand it over with ALTER %s OWNER TO %s",
+			o.Schema, owner, objectSQL(o), ident(v.OwnerRole))
+		return
+	default:
 		v.note("some %ss in schema %q belong to %q, so grantd cannot grant on them; hand them over with ALTER %s ... OWNER TO %s",
 			o.Type, o.Schema, owner, strings.ToUpper(string(o.Type)), ident(v.OwnerRole))
 		return

@@ -184,6 +184,8 @@ func (j *job) setting(c *fact.Change) {
 		alter += " IN DATABASE " + ident(c.Object.Database)
 	}
 	set := j.byKeeper(configuring, alter+" SET "+setting{c.Name, c.Value}.sql())
+	// The server wants this even for an application's own setting. To set it by hand would leave out later logins.
+	set.mend = "GRANT SET ON PARAMETER " + ident(c.Name) + " TO " + ident(j.keeper)
 	switch reset := j.byKeeper(configuring, alter+" RESET "+ident(c.Name)); {
 	case c.Op == fact.Add && (c.Name == roleSetting || c.Name == searchPath):
 		j.add(set)
@@ -209,7 +211,8 @@ func revokeMembershipSQL(f fact.Fact) string {
 }
 
 func (j *job) membership(c *fact.Change) {
-	isDoor := entrancesOf(j.keeper, j.Target.Container.Database).has(c.Name)
+	doors := entrancesOf(j.keeper, j.Target.Container.Database)
+	isDoor := doors.has(c.Name)
 	if c.Op == fact.Remove {
 		j.leave(c, isDoor)
 		return
@@ -224,6 +227,9 @@ func (j *job) membership(c *fact.Change) {
 		st.tail = j.options("INHERIT FALSE, SET TRUE")
 	case isDoor:
 		j.needsKeeper, j.needsEntrance = true, true
+		if j.hasMembershipOptions() { // an upgrade from PostgreSQL 15 leaves the keeper without the option
+			st.mend = "GRANT " + ident(doors.readers) + ", " + ident(doors.writers) + " TO " + ident(j.keeper) + onlyAdminOption
+		}
 	case strings.HasPrefix(c.Name, "pg_") || c.Name == iamRole || c.Name == "rds_replication":
 		st.as, st.mend = "", "GRANT "+ident(c.Name)+" TO "+ident(j.admin)+" WITH ADMIN OPTION"
 		if c.Name != iamRole {

@@ -200,7 +200,7 @@ func (v *verifier) compareRights(held map[fact.Object]privileges) (missing, extr
 }
 
 // attempt plans, without running, statements on one table of each access list, and returns those
-// that the server does not answer as it said it would.
+// that the server does not answer as it said it would. A table that a migration has locked is passed over.
 func (v *verifier) attempt(ctx context.Context, held map[fact.Object]privileges) (wrong []string, err error) {
 	for _, s := range v.schemas {
 		canLook := held[fact.Object{Type: fact.Schema, Database: v.db.name, Schema: s.name}]&canUse != 0
@@ -259,7 +259,7 @@ func (v *verifier) checkNeighbour(ctx context.Context, neighbour tenant.Containe
 	slices.Sort(faults)
 	if len(faults) == 0 && conn != v.conn {
 		v.findings = append(v.findings, check.Warn(fmt.Sprintf("can connect to database %q, but reaches none of that neighbour's data", neighbour.Database),
-			closeToPublic(neighbour.Database).head))
+			v.howToClose(neighbour.Database)))
 		return nil
 	}
 	v.judge(refused, fmt.Sprintf("reaches %s: it has ", neighbour), faults, mendBeyond)

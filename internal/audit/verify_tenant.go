@@ -123,7 +123,7 @@ func (t *trial) logIn(ctx context.Context, u *tenant.UserRecord, found credentia
 	case !hasCurrent:
 		return one(check.Fail("it has not been given a credential yet", t.repair()))
 	case u.Slots[current].Inherited():
-		return one(check.Warn("not tried, because grantd does not know the password of an adopted login", rotate))
+		return one(check.Warn("not tried, because grantd does not know the password of an adopted login", "grantd rotate "+t.record.Tenant))
 	case len(found.Env) == 0:
 		return one(check.Fail("its delivered credential is missing", rotate))
 	default:
@@ -139,10 +139,13 @@ func (t *trial) logIn(ctx context.Context, u *tenant.UserRecord, found credentia
 	})
 	mend := sync.OnceValue(func() string {
 		login := drivers.Credential{Container: t.record.Container, Login: u.Login(slot), User: t.target.Logins[i].User, Key: key}
-		if !t.drifted && errors.Is(t.verifier.auditor.Drivers[t.Store].Probe(ctx, login), drivers.ErrKeyRefused) {
+		switch {
+		case t.drifted:
+			return t.repair()
+		case errors.Is(t.verifier.auditor.Drivers[t.Store].Probe(ctx, login), drivers.ErrKeyRefused):
 			return rotate // no survey shows a changed password, so a pass may not set it back
 		}
-		return t.repair()
+		return ""
 	})
 	for i, f := range findings {
 		if f.Result == check.Failed && f.Mend == "" {
