@@ -98,7 +98,8 @@ func (g *reachGraph) closure(roles ...accountID) []accountID {
 
 // grantsWith returns the rows that apply while a login has one role active. MySQL then pools the
 // login's rows with its roles', and heeds one pattern alone: the database's bare name if that has
-// no special character, or else the first in byte order. Early releases of 8.0 heeded all.
+// no special character, or else the first in byte order. That is known from 8.0.33 on; for
+// earlier releases all are listed.
 func (g *reachGraph) grantsWith(login, role accountID) []grant {
 	var rows []grant
 	holders := g.closure(role)
@@ -119,7 +120,7 @@ func (g *reachGraph) grantsWith(login, role accountID) []grant {
 			}
 		}
 	}
-	if len(patterns) == 0 || !g.atLeast(8, 4) {
+	if len(patterns) == 0 || !g.atLeast(8, 0, 33) {
 		return rows
 	}
 	heeded := slices.Min(patterns)

@@ -61,26 +61,6 @@ func TestALongLoginIsShortenedIfDerivedAndRefusedIfTyped(t *testing.T) {
 	})
 }
 
-func TestRoutineGrantsThatTheServerForgetsAreMadeAgainOrLetBe(t *testing.T) {
-	onEach(t, func(_ *testing.T, s *scene) {
-		const clerk = "- {name: clerk, grants: [{routine: größe, privileges: [execute]}]}"
-		s.apply(staff)
-		s.as("owner").allowed("CREATE PROCEDURE größe() DO 1")
-		s.apply(staff + clerk)
-		s.as("clerk").allowed("CALL größe")
-
-		s.byHand("FLUSH PRIVILEGES") // as a restart does
-		s.as("clerk").refused("CALL größe")
-		s.Converge()
-		s.as("clerk").allowed("CALL größe")
-
-		// The row that the owner got for creating it can no longer be revoked, and grants nothing.
-		s.apply("users: [{name: owner, access: readonly}, {name: clerk, access: readonly}]")
-		s.as("owner").refused("CALL größe")
-		s.as("clerk").refused("CALL größe")
-	})
-}
-
 func TestEveryPrivilegeListedByNameConverges(t *testing.T) {
 	onEach(t, func(_ *testing.T, s *scene) {
 		onTable := "select, insert, update, delete, create, drop, references, index, alter, create view, show view, trigger"

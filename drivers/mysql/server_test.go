@@ -34,6 +34,7 @@ func TestServerSettings(t *testing.T) {
 			}{
 				{"no password is in the log", noPasswordIsLogged},
 				{"a read-only server is not written to", readOnlyServer},
+				{"routine grants that the server forgets are made again or let be", forgottenRoutineGrants},
 				{"an adopted login keeps an older plugin", olderPlugins},
 				{"grants are exact with partial revokes off and on", partialRevokes},
 				{"an anonymous account is named as the cause of a refusal", anonymousAccount},
@@ -103,6 +104,24 @@ func anonymousAccount(t *testing.T, s *scene) {
 	}
 	s.byHand(mend)
 	s.Session()
+}
+
+func forgottenRoutineGrants(_ *testing.T, s *scene) {
+	const clerk = "- {name: clerk, grants: [{routine: größe, privileges: [execute]}]}"
+	s.apply(staff)
+	s.as("owner").allowed("CREATE PROCEDURE größe() DO 1")
+	s.apply(staff + clerk)
+	s.as("clerk").allowed("CALL größe")
+
+	s.byHand("FLUSH PRIVILEGES") // as a restart does
+	s.as("clerk").refused("CALL größe")
+	s.Converge()
+	s.as("clerk").allowed("CALL größe")
+
+	// The row that the owner got for creating it can no longer be revoked, and grants nothing.
+	s.apply("users: [{name: owner, access: readonly}, {name: clerk, access: readonly}]")
+	s.as("owner").refused("CALL größe")
+	s.as("clerk").refused("CALL größe")
 }
 
 func olderPlugins(_ *testing.T, s *scene) {
