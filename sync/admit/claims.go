@@ -11,7 +11,10 @@ import (
 	"github.com/grantd/grantd/internal/yamlx"
 )
 
-// holder is one claim on a resource. There are about ten for each tenant, so it is kept small.
+// usualClaims is about how many resources a tenant takes up.
+const usualClaims = 8
+
+// holder is one claim on a resource. There are many, so it is kept small.
 type holder struct {
 	entry  *entry
 	user   int32 // the index of the user, or -1 for the tenant itself
@@ -34,16 +37,27 @@ func (e *entry) eachClaim(visit func(tenant.Resource, holder)) {
 }
 
 // reclaim replaces the stale entries' claims with the fresh ones', and returns the entries whose
-// collisions changed. It looks once at each resource that either names.
+// collisions changed. It looks closely only at resources that lose a holder or have several.
 func (a *Admitter) reclaim(stale, fresh []*entry) []*entry {
 	touched := map[tenant.Resource]bool{}
-	for _, e := range stale {
-		e.eachClaim(func(r tenant.Resource, _ holder) { touched[r] = true })
+	if len(a.claims) == 0 {
+		a.claims = make(map[tenant.Resource][]holder, usualClaims*len(fresh))
 	}
 	for _, e := range fresh {
 		e.eachClaim(func(r tenant.Resource, h holder) {
-			holders := append(a.claims[r], h)
-			if a.claims[r] = holders; len(holders) > 1 {
+			holders := a.claims[r]
+			if len(holders) == 1 && holders[0].entry.gone { // as when a tenant is edited and keeps its names
+				holders[0] = h
+				return
+			}
+			if a.claims[r] = append(holders, h); len(holders) > 0 {
+				touched[r] = true
+			}
+		})
+	}
+	for _, e := range stale {
+		e.eachClaim(func(r tenant.Resource, _ holder) {
+			if holders := a.claims[r]; len(holders) > 1 || holders[0].entry.gone {
 				touched[r] = true
 			}
 		})
