@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,8 +19,10 @@ import (
 	"github.com/grantd/grantd/drivers/postgres"
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/credential/files"
+	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/report"
+	"github.com/grantd/grantd/internal/request"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/internal/testenv"
 	"github.com/grantd/grantd/source/git"
@@ -167,31 +172,108 @@ func TestTenantsKeepTheirNamesWhenAReleaseDerivesOthers(t *testing.T) {
 	}
 }
 
-// failing is a driver whose statements for one tenant always fail.
-type failing struct {
+// meddling is a driver that shows each tenant's work to a function first, which may refuse it.
+type meddling struct {
 	drivers.Driver
-	tenant string
-	tries  *atomic.Int64
+	meddle func(context.Context, drivers.Work) error
 }
 
-type failingSession struct {
+type meddlingSession struct {
 	drivers.Session
-	failing
+	meddling
 }
 
-func (f failing) Connect(ctx context.Context) (drivers.Session, error) {
-	session, err := f.Driver.Connect(ctx)
-	return failingSession{session, f}, err
+func (m meddling) Connect(ctx context.Context) (drivers.Session, error) {
+	session, err := m.Driver.Connect(ctx)
+	return meddlingSession{session, m}, err
 }
 
-func (f failingSession) Apply(ctx context.Context, work []drivers.Work) []error {
+func (m meddlingSession) Apply(ctx context.Context, work []drivers.Work) []error {
+	errs := make([]error, len(work))
 	for i, w := range work {
-		if w.Target.Tenant == f.tenant {
-			f.tries.Add(1)
-			work[i].Changes = w.Changes[len(w.Changes)-1:] // the server refuses to open a login that was never made
+		if errs[i] = m.meddle(ctx, w); errs[i] == nil {
+			errs[i] = m.Session.Apply(ctx, work[i:i+1])[0]
 		}
 	}
-	return f.Session.Apply(ctx, work)
+	return errs
+}
+
+// meddle takes effect at the engine's next start.
+func (e *engine) meddle(meddle func(context.Context, drivers.Work) error) {
+	e.wrap = func(d drivers.Driver) drivers.Driver { return meddling{d, meddle} }
+}
+
+// runInBackground runs the daemon's loop until the test ends.
+func (e *engine) runInBackground() {
+	l, ended := e.loop(), make(chan error)
+	go func() { ended <- l.Run(e.t.Context()) }()
+	e.t.Cleanup(func() { must(e.t, <-ended) })
+}
+
+func TestARenewalDoesNotWaitBehindTheFirstPassAfterAStart(t *testing.T) {
+	t.Parallel()
+	e := newSite(t, map[string]*testenv.Server{"kv": testenv.Shared(t, testenv.Etcd37)}).inProcess()
+	name := e.declare("a", "kv", "users: [{name: app, access: owner, rotation: {every: 24h}}]")
+	e.commit()
+	e.pass()
+	e.stop()
+	before := e.noteEach(name)[0]
+
+	slow, stuck := e.declare("slow", "kv", owner), make(chan struct{})
+	e.commit()
+	e.meddle(func(ctx context.Context, w drivers.Work) error {
+		if w.Target.Tenant == slow {
+			close(stuck)
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	})
+	e.runInBackground()
+	<-stuck
+	e.advance(24 * time.Hour)
+	testenv.Eventually(t, func() error {
+		if maps.Equal(before, e.login(name, "app")) {
+			return errors.New("the credential is not renewed")
+		}
+		return nil
+	})
+	expectIntact(t, e.login(name, "app"))
+}
+
+func TestAFailingChangeStopsNoRevocationAndEndsNoConnectionForNothing(t *testing.T) {
+	t.Parallel()
+	e := newSite(t, map[string]*testenv.Server{"my": testenv.Shared(t, testenv.MariaDB)}).inProcess()
+	const users = "users: [{name: app, access: owner}, {name: web, access: %s}, {name: stuck, %s}]"
+	name := e.declare("a", "my", fmt.Sprintf(users, "readwrite", "access: readwrite"))
+	e.commit()
+	e.pass()
+	e.stop()
+	leaked := e.noteEach(name)[0]
+	open, err := e.login(name, "stuck").dial(t.Context())
+	must(t, err)
+	defer open.Close()
+
+	e.declare("a", "my", fmt.Sprintf(users, "readonly", "grants: [{privileges: [select, create]}]"))
+	e.commit()
+	e.meddle(func(_ context.Context, w drivers.Work) error {
+		if slices.ContainsFunc(w.Changes, func(c fact.Change) bool { return c.Op == fact.Add && strings.Contains(c.Subject, "stuck") }) {
+			return errors.New("refused")
+		}
+		return nil
+	})
+	_, err = request.Rotation{Journal: e.loop().Journal, Subject: name + "/app", Revoke: true, Pass: func(ctx context.Context, store string) (bool, error) {
+		return true, e.loop().Requested(ctx, store)
+	}}.Do(t.Context())
+	must(t, err)
+	e.expect(tenant.StateFailed, fault.ApplyFailed, name)
+	leaked.expectRefused(t)
+	web := e.login(name, "web")
+	if expectIntact(t, e.login(name, "app"), web); web.with(addNote) == nil {
+		t.Error("the narrowed user can still write")
+	}
+	if _, err := open.count(t.Context()); err != nil {
+		t.Errorf("the user that has lost nothing yet lost its connection: %v", err)
+	}
 }
 
 func TestATenantThatFailsForAnHourBacksOffAndHoldsUpNobody(t *testing.T) {
@@ -201,14 +283,14 @@ func TestATenantThatFailsForAnHourBacksOffAndHoldsUpNobody(t *testing.T) {
 	bad, good := s.declare("bad", "my", owner), s.declare("good", "my", owner)
 	s.commit()
 	e, tries := s.inProcess(), new(atomic.Int64)
-	e.wrap = func(d drivers.Driver) drivers.Driver { return failing{d, bad, tries} }
-	ctx, cancel := context.WithCancel(t.Context())
-	l, ended := e.loop(), make(chan error)
-	go func() { ended <- l.Run(ctx) }()
-	defer func() {
-		cancel()
-		must(t, <-ended)
-	}()
+	e.meddle(func(_ context.Context, w drivers.Work) error {
+		if w.Target.Tenant != bad {
+			return nil
+		}
+		tries.Add(1)
+		return errors.New("refused")
+	})
+	e.runInBackground()
 	s.await(tenant.StateFailed, fault.ApplyFailed, bad)
 	s.awaitReady(good)
 

@@ -105,6 +105,7 @@ func TestAMovedTenantAndAMissingStoreAreBlockedAndKeepWorking(t *testing.T) {
 	if made := s.stores["pg"].Strings(t, "", "SELECT datname FROM pg_database WHERE datname = $1", s.name); len(made) > 0 {
 		t.Error("the moved tenant was made on its new store")
 	}
+	contains(t, s.exits(1, "rotate", stranded), `store "kv" is not in the config`)
 	expectIntact(t, logins...)
 
 	s.stores["kv"] = kv
@@ -132,9 +133,17 @@ func TestANewNameCannotTakeATenantsContainer(t *testing.T) {
 	s.expect(tenant.StateBlocked, fault.Conflict, guest, thief)
 	s.expect(tenant.StateReady, "", first)
 
-	t.Log("Nor does it get the data while the old name is in its grace.")
+	t.Log("When the old name goes, that is a rename, and the old tenant keeps working.")
 	s.undeclare(first, guest)
 	s.commit()
+	message := s.exits(1, "apply")
+	s.expect(tenant.StateHeld, fault.Renamed, first)
+	expectIntact(t, app)
+
+	t.Log("Nor does the new name get the data while the old one is in its grace.")
+	contains(t, s.run(advice(t, message)...), "its data stays")
+	s.exits(1, "apply")
+	app.expectRefused(t)
 	contains(t, s.exits(1, "apply"), "retired tenant")
 	s.expect(tenant.StateBlocked, fault.Conflict, thief)
 	if roles := s.stores["pg"].Strings(t, "", "SELECT rolname FROM pg_roles WHERE rolname ~ $1", s.name+".(guest|thief)"); len(roles) > 0 {
@@ -215,6 +224,7 @@ func TestABadDay(t *testing.T) {
 	s.undeclare(names[:5]...)
 	s.commit()
 	s.await(tenant.StateHeld, fault.MassRemoval, names[:5]...)
+	d.awaitLog("tenant is held")
 	s.git("revert", "--no-edit", "HEAD")
 	s.awaitReady(names...)
 
@@ -223,6 +233,7 @@ func TestABadDay(t *testing.T) {
 	s.commit()
 	s.await(tenant.StateBlocked, fault.Invalid, names[0])
 	contains(t, s.run("status", names[0]), "t0.yaml:6:", `users[0].access: "onwer" is not one of`)
+	d.awaitLog("tenant is blocked")
 	expectIntact(t, logins...)
 
 	t.Log("The state directory is lost, credentials and all.")

@@ -2,12 +2,15 @@ package e2e
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
+	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/internal/testenv"
@@ -79,6 +82,47 @@ func TestAnOldJournalChangesNothingUntilTheSourceIsFetched(t *testing.T) {
 	must(t, os.Rename(s.repo+".away", s.repo))
 	s.apply()
 	expectIntact(t, logins...)
+}
+
+// lockless is a driver whose MySQL sessions cannot take the lock, so that its passes never start.
+type lockless struct{ drivers.Driver }
+
+type locklessSession struct{ drivers.Session }
+
+func (l lockless) Connect(ctx context.Context) (drivers.Session, error) {
+	session, err := l.Driver.Connect(ctx)
+	if _, isMySQL := session.(drivers.Marker); isMySQL {
+		return locklessSession{session}, err
+	}
+	return session, err
+}
+
+func (locklessSession) Lock(context.Context, string) (<-chan struct{}, error) {
+	return nil, fault.New(fault.ReadOnly, errors.New("the server is read-only"))
+}
+
+func TestALostJournalDoesNotLetAMovedTenantStartAgainEmpty(t *testing.T) {
+	t.Parallel()
+	e := newSite(t, map[string]*testenv.Server{"pg": testenv.Shared(t, testenv.Postgres18), "my": testenv.Shared(t, testenv.MariaDB)}).inProcess()
+	moved := e.declare("moved", "my", owner)
+	e.apply()
+	before := e.noteEach(moved)[0]
+
+	e.declare("moved", "pg", owner)
+	other := e.declare("other", "pg", owner)
+	e.commit()
+	must(t, os.Remove(e.journalFile()))
+	e.wrap = func(d drivers.Driver) drivers.Driver { return lockless{d} }
+	must(t, e.loop().Once(t.Context()))
+	e.expect(tenant.StateReady, "", other)
+	if !maps.Equal(before, e.login(moved, "app")) {
+		t.Fatal("its credential now leads to the new store")
+	}
+
+	e.stop()
+	e.exits(1, "apply")
+	e.expect(tenant.StateBlocked, fault.Moved, moved)
+	expectIntact(t, e.login(moved, "app"))
 }
 
 func TestAStoreRestoredFromAnOlderBackupIsMendedAndDropsNothingAgain(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -47,6 +48,9 @@ func rotateCommand(a *app) *cobra.Command {
 func (a *app) passAlone(ctx context.Context, cfg *config.Config, store string) (bool, error) {
 	if holder, err := state.Holder(cfg.StateDir); err != nil || holder != "" {
 		return false, err
+	}
+	if _, ok := cfg.Stores[store]; !ok {
+		return false, fmt.Errorf("store %q is not in the config; put it back", store)
 	}
 	options, err := loopOptions(cfg, a.logger(slog.LevelWarn), "rotate")
 	if err != nil {

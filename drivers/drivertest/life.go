@@ -38,6 +38,7 @@ func retireAndRestore(t *testing.T, h *Harness) {
 	must(t, bystander.Write(t.Context(), neighbour.Container, items))
 	tn.expectRows(1)
 
+	h.backend.DropLogin(t, tn.Login(reader)) // it too gets its password back
 	h.Advance(Grace - time.Minute)
 	h.Converge()
 	tn.Declare(staff)

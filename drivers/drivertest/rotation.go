@@ -3,6 +3,7 @@ package drivertest
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ func rotationScenarios() []scenario {
 		{name: "objects stay the tenant's from one rotation to the next", run: rotatingOwner},
 		{name: "revoking ends both old credentials and their connections", run: revocation},
 		{name: "a lost credential is replaced, and the old one lives on", run: lostCredential},
+		{name: "a lost credential that comes back is trusted again", run: credentialComesBack},
 		{name: "both credentials are narrowed, retired, restored and removed", run: lifeInOverlap},
 		{name: "a password is in its credential and nowhere else", run: secretsStayHome},
 	}
@@ -104,6 +106,27 @@ func lostCredential(t *testing.T, h *Harness) {
 	h.Advance(30 * 24 * time.Hour)
 	h.Converge()
 	h.works("the lost credential", old, tn.Container)
+}
+
+func credentialComesBack(t *testing.T, h *Harness) {
+	tn := h.staffed("acme")
+	old, file := tn.Credential(writer), tn.credentialFile(writer)
+	aside := filepath.Join(h.Config.StateDir, "aside")
+	must(t, os.Rename(file, aside))
+	h.Converge()
+	standIn := tn.Credential(writer)
+
+	must(t, os.Rename(aside, file))
+	h.Converge()
+	tn.Expect(tenant.StateReady, "")
+	tn.expectCredential(writer, old)
+	h.works("the stand-in", standIn, tn.Container)
+
+	tn.Rotate(writer)
+	h.Converge()
+	h.works("the credential that came back", old, tn.Container)
+	h.refused("the stand-in", standIn, tn.Container)
+	tn.expectAccess(writer, tenant.ReadWrite)
 }
 
 func lifeInOverlap(t *testing.T, h *Harness) {

@@ -41,6 +41,7 @@ const (
 	EmptySource   Reason = "EmptySource"
 	SourceChanged Reason = "SourceChanged"
 	MassRemoval   Reason = "MassRemoval"
+	Renamed       Reason = "Renamed"
 	BrokenFile    Reason = "BrokenFile"
 )
 
@@ -50,6 +51,7 @@ const (
 	Queued        Reason = "Queued"
 	Drifted       Reason = "Drifted"
 	InGrace       Reason = "InGrace"
+	GraceOver     Reason = "GraceOver"
 	Retained      Reason = "Retained"
 )
 

@@ -64,19 +64,23 @@ func (p *Printer) History(h *History) {
 		}
 		p.Line(Cell{e.Time.Format(time.RFC3339) + "  ", Dim}, Cell{e.Tenant, Bold}, Cell{" on " + e.Store, Dim},
 			Cell{"  " + causeInWords(e.Cause), Yellow}, Cell{Text: origin})
-		p.changes(e.Work)
-		p.outcome(e)
+		p.attempt(e)
 	}
 }
 
 // Event prints an event as it happens.
 func (p *Printer) Event(e Event) {
-	p.work(e.Work)
-	p.outcome(e)
+	p.workHeading(e.Work)
+	p.attempt(e)
 	p.Line()
 }
 
-func (p *Printer) outcome(e Event) {
+// attempt prints an event's changes and how it ended.
+func (p *Printer) attempt(e Event) {
+	if e.Outcome == state.Failed {
+		p.Linef(Red, "  this was tried, and not all of it was done:")
+	}
+	p.changes(e.Work)
 	switch e.Outcome {
 	case state.Failed:
 		p.Message("  ", Cell{"failed: ", Red}, e.Error)

@@ -63,7 +63,8 @@ func NewPlan(plan *loop.Plan, statements bool) *Plan {
 func (p *Printer) Plan(plan *Plan) {
 	changes, tenants := 0, map[string]bool{}
 	for _, work := range plan.Work {
-		p.work(work)
+		p.workHeading(work)
+		p.changes(work)
 		p.Line()
 		changes, tenants[work.Tenant] = changes+len(work.Changes)+len(work.Actions), true
 	}
@@ -82,13 +83,12 @@ func (p *Printer) Plan(plan *Plan) {
 	}
 }
 
-func (p *Printer) work(w Work) {
+func (p *Printer) workHeading(w Work) {
 	heading := []Cell{{w.Tenant, Bold}, {" on " + w.Store, Dim}}
 	if w.Cause != tenant.CauseDeclared {
 		heading = append(heading, Cell{" (" + causeInWords(w.Cause) + ")", Yellow})
 	}
 	p.Line(heading...)
-	p.changes(w)
 }
 
 func (p *Printer) changes(w Work) {

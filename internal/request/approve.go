@@ -94,7 +94,11 @@ func allowedBy(s tenant.Status) string {
 
 func describeRemoval(r tenant.Removal) string {
 	if r.Tenant {
-		return "retire the tenant, and lock " + text.Count(len(r.Users), "user")
+		fate := "its data stays"
+		if r.Deletes {
+			fate = "its data is deleted when the grace ends"
+		}
+		return "retire the tenant, and lock " + text.Count(len(r.Users), "user") + "; " + fate
 	}
 	return "retire user " + strings.Join(r.Users, ", ")
 }

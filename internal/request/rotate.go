@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/state"
 )
@@ -129,7 +130,8 @@ func (r Rotation) result(ctx context.Context, request tenant.Request, before *te
 			continue
 		}
 		_, overlapping := now.Slot(tenant.Previous)
-		deferred := now.Rotate && !now.Revoke && overlapping && u.OverlapEndsAt.After(time.Now())
+		promised := overlapping && now.Declared.Rotation.Overlap != 0 && u.OverlapEndsAt.After(time.Now())
+		deferred := now.Rotate && !now.Revoke && promised && status.Reason != fault.NoFreeSlot
 		unchanged := !u.Auth.Cloud() && currentKey(now) == currentKey(before.User(u.Name))
 		if waiting || now.Turning || len(now.Disconnect) > 0 || !deferred && (now.Rotate || unchanged) {
 			return nil, status, nil

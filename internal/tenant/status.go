@@ -64,6 +64,8 @@ type Removal struct {
 	Tenant bool     `json:"tenant,omitempty"` // the whole tenant has left the source
 	Users  []string `json:"users,omitempty"`
 	Since  string   `json:"since,omitempty"` // the revision at which it was held
+	// Deletes says that the tenant's data goes when the grace ends.
+	Deletes bool `json:"deletes,omitempty"`
 }
 
 // Empty reports whether nothing is removed.

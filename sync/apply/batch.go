@@ -81,7 +81,8 @@ func (b *batch) repeats() []string {
 }
 
 func (b *batch) repeating(j *job) bool {
-	return !b.last && (j.overrun || j.err == nil && j.step.Again())
+	// A failure elsewhere in the tenant must not leave a revoked key working until the next retry.
+	return !b.last && (j.overrun || !j.halted && j.step.Again())
 }
 
 // run returns an error only when the store as a whole has failed.
@@ -107,6 +108,7 @@ func (b *batch) prepare(ctx context.Context, names []string) error {
 	for _, name := range names {
 		b.jobs = append(b.jobs, &job{name: name})
 	}
+	b.glanceAround(ctx, names)
 	todo := b.jobs
 	for look := 1; len(todo) > 0; look++ {
 		b.advance(todo)
@@ -248,13 +250,10 @@ func (b *batch) nextRound(j *job, sent []fact.Change, final bool) []fact.Change 
 	switch {
 	case len(j.changes) == 0:
 		return nil
+	case j.err != nil && final:
+		return nil
 	case j.err != nil:
-		// One failing statement must not keep a login open, or let a credential expire.
-		urgent := slices.DeleteFunc(slices.Clone(j.changes), func(c fact.Change) bool { return !j.step.Urgent(c) })
-		if final || len(urgent) >= len(sent) {
-			return nil
-		}
-		return urgent
+		return j.step.Fallback(j.changes, len(sent))
 	case final || stuck:
 		j.fail(fault.New(fault.NotConverged, fmt.Errorf("the store accepted every statement, yet grantd still has to %s",
 			text.List(fact.Sentences(j.changes), 5))))

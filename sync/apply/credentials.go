@@ -140,6 +140,8 @@ func (b *batch) deliver(ctx context.Context) {
 		}
 		if len(j.changes) == 0 {
 			j.step.Settle(j.survey, b.now())
+		} else {
+			j.step.Turned(j.changes)
 		}
 	}
 	if len(deliveries) > 0 {

@@ -129,7 +129,8 @@ type item struct {
 type rank int
 
 const (
-	rankRevocation rank = iota
+	rankRevocation rank = iota // or anything else that a person has asked for
+	rankRenewal                // the key may be about to expire
 	rankChange
 	rankArrival
 )
@@ -156,7 +157,7 @@ func (s *store) choose(l *link, reach Reach) (changing, quiet []item, groups []t
 	for _, name := range names {
 		step := plan.Advance(s.input(name, plan.Seen{}))
 		it := itemOf(name, step.Next, rankOf(step))
-		if !step.Rewrites() && len(step.Requests) == 0 {
+		if it.rank > rankRenewal && !step.Rewrites() {
 			quiet = append(quiet, it)
 			continue
 		}
@@ -173,23 +174,26 @@ func (s *store) choose(l *link, reach Reach) (changing, quiet []item, groups []t
 }
 
 // take returns the names that a pass reaches, which are then no longer due. For the active tenants
-// that only a sweep reaches, it returns the records instead.
+// that only a sweep reaches, it returns the records instead. Those still come due in the meantime,
+// since the sweep gets to them only after all that changes.
 func (s *store) take(reach Reach) (names []string, resting []*tenant.Record) {
 	s.weigh()
 	now := s.now()
 	if reach == Sweep {
 		for _, name := range s.names() {
-			at, waking := s.wake[name]
-			if r := s.current(name); r != nil && r.Phase == tenant.Active && (!waking || at.After(now)) && len(s.requests[name]) == 0 {
+			r := s.current(name)
+			if at := plan.NextRenewal(r); !at.IsZero() {
+				s.wakeAt(name, at)
+			}
+			if at, waking := s.wake[name]; r != nil && r.Phase == tenant.Active && (!waking || at.After(now)) && len(s.requests[name]) == 0 {
 				resting = append(resting, r)
-				delete(s.wake, name)
 			} else {
 				names = append(names, name)
 			}
 		}
 	}
 	for name, at := range s.wake {
-		if reach == Sweep || reach == Due && !at.After(now) || len(s.requests[name]) > 0 && reach == Requested {
+		if reach != Requested && !at.After(now) || reach == Requested && len(s.requests[name]) > 0 {
 			names = append(names, name)
 			delete(s.wake, name)
 		}
@@ -200,10 +204,14 @@ func (s *store) take(reach Reach) (names []string, resting []*tenant.Record) {
 
 func rankOf(step *plan.Step) rank {
 	switch {
+	case len(step.Requests) > 0:
+		return rankRevocation
 	case step.Old == nil:
 		return rankArrival
-	case len(step.Requests) > 0, step.Revokes():
+	case step.Revokes():
 		return rankRevocation
+	case step.RenewalDue():
+		return rankRenewal
 	}
 	return rankChange
 }

@@ -44,7 +44,7 @@ func (b *batch) intend(ctx context.Context, jobs []*job) error {
 	b.mu.Lock()
 	for _, j := range jobs {
 		switch was, booked := before[j]; {
-		case err == nil && !j.halted && len(j.requestsTaken()) > 0:
+		case err == nil && !j.halted && len(j.step.Requests) > 0:
 			b.forgetRequests(j.name, j.step.Requests)
 			j.step.Requests = nil
 		case err == nil:
@@ -67,9 +67,6 @@ func (b *batch) intend(ctx context.Context, jobs []*job) error {
 
 // requestsTaken lists the requests that the job's record now stands for.
 func (j *job) requestsTaken() []int64 {
-	if fault.ReasonOf(j.err, fault.ApplyFailed) == fault.SinkFailed {
-		return nil // a rotation could not start
-	}
 	var ids []int64
 	for _, r := range j.step.Requests {
 		ids = append(ids, r.ID)
@@ -230,7 +227,6 @@ func (b *batch) settleTenant(j *job, update *state.Update) {
 	}
 	status, shown := step.Status(j.survey, j.err)
 	if step.Declaration() == b.declaration(j.name) {
-		b.logChange(status, shown)
 		b.setStatus(update, status, shown)
 	} else {
 		b.wakeAt(j.name, time.Time{})
@@ -247,13 +243,5 @@ func (b *batch) settleTenant(j *job, update *state.Update) {
 		b.wakeAt(j.name, now.Add(Backoff(b.failures[j.name], slowestRetry)))
 	} else {
 		delete(b.failures, j.name)
-	}
-}
-
-// logChange says when a tenant gets into trouble.
-func (b *batch) logChange(status tenant.Status, shown bool) {
-	if old := b.statuses[status.Name]; b.Daemon && shown && status.State.Troubled() && (old.Message != status.Message || b.turns[status.Name] == 1) {
-		b.Log.Warn("tenant is "+string(status.State), "tenant", status.Name, "store", status.Store,
-			"reason", status.Reason, "message", status.Message)
 	}
 }

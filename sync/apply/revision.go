@@ -20,9 +20,9 @@ import (
 // journaled with those tenants' statuses, so that no reader sees one without the other.
 func (e *Engine) SetRevision(ctx context.Context, revision *plan.Revision, fresh bool, update state.Update) error {
 	return e.journal(ctx, update, func(update *state.Update) {
-		old := e.revision
+		old, wasFresh := e.revision, e.fresh
 		e.revision, e.fresh = revision, fresh
-		if old == revision {
+		if old == revision && fresh == wasFresh {
 			return
 		}
 		e.weighed = false
@@ -70,13 +70,12 @@ func (s *store) review(old *plan.Revision, update *state.Update) {
 		}
 		return
 	}
-	readable := len(old.Unreadable) > 0 && len(s.revision.Unreadable) == 0
 	for _, name := range names {
 		status := s.statuses[name]
 		switch {
 		case old.Declarations[name] != s.revision.Declarations[name], !status.Held.Empty(), s.driver == nil:
 			s.announce(name, update)
-		case status.State == tenant.StateBlocked, readable && status.State == tenant.StateRetired:
+		case status.State == tenant.StateBlocked, status.Reason == fault.GraceOver:
 			s.wakeAt(name, time.Time{}) // what stood in its way may be gone
 		}
 	}
@@ -127,7 +126,7 @@ func (e *Engine) weigh() {
 		requests = append(requests, asked...)
 	}
 	old := e.verdicts
-	e.verdicts, e.weighed = plan.Weigh(records, e.revision, requests, e.now(), e.Config.Removal.Grace.Std()), true
+	e.verdicts, e.weighed = plan.Weigh(records, e.revision, old, requests, e.now(), e.Config.Removal.Grace.Std()), true
 	for _, r := range records {
 		if s := e.stores[r.Spec.Store]; old[r.ID] != e.verdicts[r.ID] && s.driver != nil {
 			s.wakeAt(r.Tenant, time.Time{})

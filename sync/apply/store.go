@@ -30,6 +30,8 @@ type store struct {
 	ledger sync.RWMutex
 	lanes  chan struct{} // one token for each batch that may run beside a pass's own
 
+	glancing sync.Once
+
 	books
 }
 
@@ -38,7 +40,9 @@ type books struct {
 	records   map[string]*tenant.Record   // by ID, of every instance
 	own       map[string][]*tenant.Record // this instance's, by tenant name
 	unsettled map[string]bool             // by ID
+	glanced   map[string]bool             // the ledger's live names, before a first sweep
 	statuses  map[string]tenant.Status
+	logged    map[string]string // each troubled tenant's last message
 	status    state.StoreStatus
 	failure   error // why the last pass failed, if it did
 
@@ -63,7 +67,7 @@ func (e *Engine) storeNamed(name string) *store {
 	s.config.Name = name
 	s.books = books{
 		records: map[string]*tenant.Record{}, own: map[string][]*tenant.Record{}, unsettled: map[string]bool{},
-		statuses: map[string]tenant.Status{}, status: state.StoreStatus{Name: name},
+		statuses: map[string]tenant.Status{}, logged: map[string]string{}, status: state.StoreStatus{Name: name},
 		wake: map[string]time.Time{}, failures: map[string]int{}, busy: map[string]chan struct{}{}, turns: map[string]int{},
 		seats: map[string]tenant.Group{}, groupSizes: map[tenant.Group]int{}, refused: map[string][]string{},
 	}
@@ -129,7 +133,7 @@ func (s *store) input(name string, seen plan.Seen) plan.Input {
 	s.weigh()
 	in := plan.Input{
 		Tenant: name, Instance: s.Config.Name, Store: s.config, Grace: s.Config.Removal.Grace.Std(), Now: s.now(),
-		Revision: s.revision, Record: s.current(name), Claims: &s.claims, Group: s.seats[name], Seen: seen,
+		Revision: s.revision, Stale: !s.fresh, Record: s.current(name), Claims: &s.claims, Group: s.seats[name], Seen: seen,
 	}
 	if in.Record != nil {
 		in.Removal = s.verdicts[in.Record.ID]
@@ -137,7 +141,7 @@ func (s *store) input(name string, seen plan.Seen) plan.Input {
 	if in.Record == nil || !in.Record.Phase.Live() {
 		in.NewID = strings.ToLower(rand.Text())
 		for _, other := range s.stores {
-			if r := other.current(name); other != s && r != nil && r.Phase.Live() {
+			if other != s && other.houses(name) {
 				in.Elsewhere = other.config.Name
 			}
 		}
@@ -157,8 +161,22 @@ func (s *store) wakeAt(name string, at time.Time) {
 	}
 }
 
+// logTrouble logs a tenant's trouble once. Its store's failure is logged for all of them.
+func (s *store) logTrouble(status tenant.Status) {
+	switch {
+	case !s.Daemon, s.logged[status.Name] == status.Message, s.failure != nil && s.failure.Error() == status.Message:
+	case status.State.Troubled():
+		s.logged[status.Name] = status.Message
+		s.Log.Warn("tenant is "+string(status.State), "tenant", status.Name, "store", status.Store,
+			"reason", status.Reason, "message", status.Message)
+	default:
+		delete(s.logged, status.Name)
+	}
+}
+
 // setStatus adds a tenant's status, or its absence, to an update if it is news.
 func (s *store) setStatus(update *state.Update, status tenant.Status, shown bool) {
+	s.logTrouble(status)
 	old, had := s.statuses[status.Name]
 	switch {
 	case shown && !(had && tenant.Same(&old, &status)):

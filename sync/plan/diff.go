@@ -158,16 +158,10 @@ func (s *Step) renews(c fact.Change) bool {
 	}
 }
 
-// Urgent reports whether a change should be tried by itself when the rest fail: one that shuts a
-// login out, or keeps a working one from expiring.
-func (s *Step) Urgent(c fact.Change) bool {
-	return c.Op == fact.Remove && (c.Kind == fact.Open || c.Kind == fact.Connection) && s.closes(c) || s.rotates(c)
-}
-
-// closes reports whether a change is to a login that should not work at all.
-func (s *Step) closes(c fact.Change) bool {
-	u, _ := s.userOf(c.Subject)
-	return u != nil && u.Phase != tenant.Active
+// turns reports whether a change makes the store follow one user's slots.
+func (s *Step) turns(u *tenant.UserRecord, c fact.Change) bool {
+	owner, _ := s.userOf(c.Subject)
+	return owner == u && s.renews(c)
 }
 
 // rotates reports whether a change is part of a rotation, other than a user's first delivery.
@@ -184,8 +178,7 @@ func (s *Step) rotates(c fact.Change) bool {
 // the privileges on a database or the server that they started with.
 func (s *Step) NoteLostPrivileges(changes []fact.Change) (noted bool) {
 	for _, c := range changes {
-		sticks := c.Kind == fact.Membership || c.Kind == fact.Privilege && (c.Object.Type == fact.Database || c.Object.Type == fact.Server)
-		if c.Op != fact.Remove || !sticks {
+		if !sticks(c) {
 			continue
 		}
 		u, _ := s.userOf(c.Subject)
@@ -195,4 +188,10 @@ func (s *Step) NoteLostPrivileges(changes []fact.Change) (noted bool) {
 		}
 	}
 	return noted
+}
+
+// sticks reports whether a change takes away something that such a connection keeps.
+func sticks(c fact.Change) bool {
+	return c.Op == fact.Remove &&
+		(c.Kind == fact.Membership || c.Kind == fact.Privilege && (c.Object.Type == fact.Database || c.Object.Type == fact.Server))
 }

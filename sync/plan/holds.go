@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/grantd/grantd/internal/fault"
@@ -49,8 +51,13 @@ func removalOf(r *tenant.Record, revision *Revision) tenant.Removal {
 }
 
 // Weigh judges a revision's removals across all of an instance's records, and returns a verdict
-// for each record that loses something, by ID.
-func Weigh(records []*tenant.Record, revision *Revision, requests []tenant.Request, now time.Time, grace time.Duration) map[string]Verdict {
+// for each record that loses something, by ID. The earlier verdicts have the holds that no pass has
+// put in a record yet.
+func Weigh(
+	records []*tenant.Record, revision *Revision, earlier map[string]Verdict, requests []tenant.Request, now time.Time, grace time.Duration,
+) map[string]Verdict {
+	holdOf := func(r *tenant.Record) tenant.Hold { return cmp.Or(r.Hold, earlier[r.ID].Hold) }
+	claimed := sync.OnceValue(func() map[place]bool { return claimedAnew(records, revision) })
 	approvals := map[string][]tenant.Removal{}
 	for _, r := range requests {
 		if r.Kind == tenant.ApproveRemoval {
@@ -67,7 +74,7 @@ func Weigh(records []*tenant.Record, revision *Revision, requests []tenant.Reque
 		switch {
 		case removal.Empty():
 		case removal.Tenant && len(revision.Unreadable) > 0:
-			verdicts[r.ID] = Verdict{Hold: r.Hold, Broken: true}
+			verdicts[r.ID] = Verdict{Hold: holdOf(r), Broken: true}
 		case slices.ContainsFunc(approvals[r.Tenant], func(a tenant.Removal) bool { return covers(a, removal) }):
 			verdicts[r.ID] = Verdict{Approved: true}
 		default:
@@ -86,12 +93,14 @@ func Weigh(records []*tenant.Record, revision *Revision, requests []tenant.Reque
 	for _, r := range unjudged {
 		hold := tenant.Hold{Revision: revision.ID}
 		switch {
-		case r.Hold != tenant.Hold{}:
-			hold = r.Hold
+		case holdOf(r) != tenant.Hold{}:
+			hold = holdOf(r)
 		case len(revision.Declarations) == 0:
 			hold.Reason = fault.EmptySource
 		case r.Source != revision.Source:
 			hold.Reason = fault.SourceChanged
+		case revision.Declarations[r.Tenant] == nil && claimed()[place{r.Spec.Store, r.Container}]:
+			hold.Reason = fault.Renamed
 		case mass:
 			hold.Reason = fault.MassRemoval
 		default:
@@ -100,6 +109,21 @@ func Weigh(records []*tenant.Record, revision *Revision, requests []tenant.Reque
 		verdicts[r.ID] = Verdict{Hold: hold}
 	}
 	return verdicts
+}
+
+// claimedAnew returns the containers that names with no live tenant ask for.
+func claimedAnew(records []*tenant.Record, revision *Revision) map[place]bool {
+	live := make(map[string]bool, len(records))
+	for _, r := range records {
+		live[r.Tenant] = live[r.Tenant] || r.Phase.Live()
+	}
+	claimed := map[place]bool{}
+	for name, d := range revision.Declarations {
+		if !live[name] {
+			claimed[place{d.Tenant.Spec.Store, d.Names.Container}] = true
+		}
+	}
+	return claimed
 }
 
 func lostLoginsSince(r *tenant.Record, since time.Time) bool {

@@ -31,6 +31,9 @@ func Advance(in Input) *Step {
 	}
 	if s.Next != nil {
 		s.limitScope()
+		for i := range s.Next.Users {
+			s.takeRequests(&s.Next.Users[i])
+		}
 	}
 	return s
 }
@@ -47,9 +50,7 @@ func (s *Step) undeclared() {
 		r.Phase, r.Spec.Paused = tenant.Retired, false
 		s.act("retire the tenant: its logins are locked, and its data stays")
 		s.retireUsers(func(string) bool { return true })
-	case r.Phase == tenant.Retired && len(s.Revision.Unreadable) > 0:
-		// The unreadable file may declare it again, so its grace does not end.
-	case r.Phase == tenant.Retired:
+	case r.Phase == tenant.Retired && s.mayEndGrace():
 		s.endGraces(func(string) bool { return true })
 		if s.graceOver(r.RetiredAt) {
 			s.endGrace()
@@ -90,6 +91,9 @@ func (s *Step) update(d *admit.Declaration) {
 	if len(d.Invalid) > 0 {
 		s.refuse(fault.New(fault.Invalid, d.Invalid))
 		return
+	}
+	if policy := d.Tenant.Spec.DeletionPolicy; policy != tenant.Delete {
+		r.Spec.DeletionPolicy = policy // also where the rest is paused or refused
 	}
 	if s.refuse(s.moved(d)); s.Block != nil {
 		return

@@ -35,7 +35,7 @@ func TestRemovalsAreHeldPastTheThresholds(t *testing.T) {
 				kept = append(kept, declare(name)) // losing a user counts as much
 			}
 		}
-		verdicts := plan.Weigh(records, revisionOf(kept...), nil, start, grace)
+		verdicts := plan.Weigh(records, revisionOf(kept...), nil, nil, start, grace)
 		for _, r := range records[:c.removed] {
 			if got := verdicts[r.ID].Hold.Reason; got != c.want || len(verdicts) != c.removed {
 				t.Fatalf("%d of %d: held for %q, not %q, among %d verdicts", c.removed, c.tenants, got, c.want, len(verdicts))
@@ -49,10 +49,50 @@ func TestAnApprovalCoversOnlyWhatWasShown(t *testing.T) {
 	r.Hold = tenant.Hold{Reason: fault.MassRemoval, Revision: "r0"}
 	approval := []tenant.Request{{Kind: tenant.ApproveRemoval, Tenant: "acme", Removal: tenant.Removal{Users: []string{"a"}}}}
 	held := func(d *admit.Declaration) bool {
-		return plan.Weigh([]*tenant.Record{r}, revisionOf(d), approval, start, grace)[r.ID].Held()
+		return plan.Weigh([]*tenant.Record{r}, revisionOf(d), nil, approval, start, grace)[r.ID].Held()
 	}
 	if held(declare("acme", tenant.User{Name: "b"})) || !held(declare("acme")) || !held(declare("other")) {
 		t.Error("the approval of one user's removal did not release exactly that")
+	}
+}
+
+func TestAHoldThatNoPassHasRecordedOutlastsItsRevision(t *testing.T) {
+	kept := declare("kept")
+	records := []*tenant.Record{applied(kept), applied(declare("acme"))}
+	verdicts := plan.Weigh(records, revisionOf(), nil, nil, start, grace)
+	verdicts = plan.Weigh(records, revisionOf(kept), verdicts, nil, start, grace)
+	if verdicts[records[0].ID].Held() || verdicts[records[1].ID].Hold.Reason != fault.EmptySource {
+		t.Errorf("the verdicts are %+v", verdicts)
+	}
+}
+
+func TestNoGraceEndsWhileTheSourceCannotBeFetched(t *testing.T) {
+	d := declare("acme", tenant.User{Name: "app"})
+	d.Tenant.Spec.DeletionPolicy = tenant.Delete
+	leaving := plan.Advance(input("acme", applied(d), start))
+	leaving.Settle(drivers.Survey{}, start)
+	in := input("acme", leaving.Next, start.Add(grace))
+	in.Store.AllowDelete, in.Stale = true, true
+	step := plan.Advance(in)
+	if status, _ := step.Status(drivers.Survey{}, nil); step.Rewrites() || status.Reason != fault.GraceOver {
+		t.Errorf("it would %v, and its status is %+v", step.Actions, status)
+	}
+	if in.Stale = false; plan.Advance(in).Next.Phase != tenant.Deleting {
+		t.Error("the grace does not end once the source is back")
+	}
+}
+
+func TestWithdrawingTheDeletionPolicyCountsWhereTheRestDoesNot(t *testing.T) {
+	for name, edit := range map[string]func(*admit.Declaration){
+		"paused": func(d *admit.Declaration) { d.Tenant.Spec.Paused = true },
+		"moved":  func(d *admit.Declaration) { d.Tenant.Spec.Store = "other" },
+		"denied": func(d *admit.Declaration) { d.Denied = tenant.Problems{{Message: "denied"}} },
+	} {
+		was, now := declare("acme"), declare("acme")
+		was.Tenant.Spec.DeletionPolicy = tenant.Delete
+		if edit(now); plan.Advance(input("acme", applied(was), start, now)).Next.Spec.DeletionPolicy == tenant.Delete {
+			t.Errorf("a tenant that is %s would still be deleted", name)
+		}
 	}
 }
 

@@ -12,9 +12,6 @@ import (
 func narrow(r *tenant.Record, refused tenant.Spec) tenant.Spec {
 	spec := r.Spec
 	spec.Paused = false
-	if refused.DeletionPolicy != tenant.Delete {
-		spec.DeletionPolicy = refused.DeletionPolicy
-	}
 	for _, user := range refused.Users {
 		if u := r.User(user.Name); u != nil && u.Phase == tenant.Active {
 			spec.Users = append(spec.Users, narrowUser(u.Declared, user))

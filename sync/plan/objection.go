@@ -121,7 +121,7 @@ func (s *Step) describeClash(claim tenant.Claim, h holder) string {
 	}
 	if h.User != "" {
 		owner = fmt.Sprintf("user %q of %s", h.User, owner)
-	} else {
+	} else if claim.Resource.String() != r.Container.String() {
 		owner += ", which has " + r.Container.String()
 	}
 	if r.Instance != s.Instance {

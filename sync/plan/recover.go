@@ -23,6 +23,10 @@ func Overrule(journal, ledger *tenant.Record) *tenant.Record {
 					known.FormerLogins = append(known.FormerLogins, login)
 				}
 			}
+			// A previous key cannot be set again, and what the store has in its place may have been revoked.
+			if i, ok := known.Slot(tenant.Previous); ok && u.Slots[i].Fingerprint != known.Slots[i].Fingerprint {
+				emptySlot(known, i)
+			}
 		} else {
 			r.Users = append(r.Users, tenant.UserRecord{
 				Declared: u.Declared, Names: u.Names, Claimed: u.Claimed, Adopted: u.Adopted,

@@ -52,6 +52,28 @@ func renewsAt(u *tenant.UserRecord) time.Time {
 	return due
 }
 
+// NextRenewal returns when the first of a record's keys is due to be replaced, or zero for never. The
+// record may be nil.
+func NextRenewal(r *tenant.Record) (next time.Time) {
+	if r == nil {
+		return next
+	}
+	for i := range r.Users {
+		if u := &r.Users[i]; u.Phase == tenant.Active {
+			if at := renewsAt(u); !at.IsZero() && (next.IsZero() || at.Before(next)) {
+				next = at
+			}
+		}
+	}
+	return next
+}
+
+// RenewalDue reports whether one of the tenant's keys is due to be replaced.
+func (s *Step) RenewalDue() bool {
+	at := NextRenewal(s.Next)
+	return !at.IsZero() && !at.After(s.Now)
+}
+
 // overlapEndsAt is when the previous key stops working, or zero if it works until the next rotation.
 func overlapEndsAt(u *tenant.UserRecord) time.Time {
 	previous, hasPrevious := u.Slot(tenant.Previous)

@@ -19,6 +19,10 @@ func (s *Step) Sent(changes []fact.Change) {
 		case u == nil:
 		case c.Kind == fact.Connection && c.Host == "":
 			u.Disconnect = slices.DeleteFunc(slices.Clone(u.Disconnect), func(login string) bool { return login == c.Subject })
+		case c.Kind == fact.Login && c.Op == fact.Add:
+			if _, known := s.keys[u.Declared.Name]; !known {
+				u.Resend = true // it was made again while retired, or while its credential could not be read
+			}
 		case c.Kind == fact.Password && c.Op == fact.Add:
 			if keys, ok := s.keys[u.Declared.Name]; ok {
 				keys.sent = true
@@ -33,8 +37,7 @@ func (s *Step) Works(u *tenant.UserRecord, remaining []fact.Change) bool {
 	_, replaces := u.Slot(tenant.Current)
 	return !slices.ContainsFunc(remaining, func(c fact.Change) bool {
 		if replaces {
-			owner, _ := s.userOf(c.Subject)
-			return owner == u && s.renews(c)
+			return s.turns(u, c)
 		}
 		return c.Op == fact.Add
 	})
@@ -45,7 +48,7 @@ func (s *Step) Settle(survey drivers.Survey, now time.Time) {
 	r := s.Next
 	for i := range r.Users {
 		u := &r.Users[i]
-		if keys, ok := s.keys[u.Declared.Name]; ok && keys.bySlot != [2]*secret.Key{} {
+		if keys, ok := s.keys[u.Declared.Name]; ok && keys.bySlot != [2]*secret.Key{} && s.scope == everything {
 			u.Resend = false
 		}
 		u.Turning, u.FormerLogins = false, nil

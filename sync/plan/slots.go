@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -45,6 +46,10 @@ func (s *Step) Renew(u *tenant.UserRecord, delivered Delivered) bool {
 	}
 	if _, ok := holds(tenant.Pending); ok {
 		s.Promote(u, s.Now) // an earlier pass delivered it, and was cut short
+		s.takeRequests(u)   // they are about that key too
+	}
+	if i, ok := holds(tenant.Previous); ok && u.Slots[i].Lost {
+		s.reinstate(u, i)
 	}
 	if u.Adopted && !u.Claimed[0] && !u.Declared.Auth.Cloud() {
 		u.Slots[0] = tenant.Slot{State: tenant.Current, Auth: u.Declared.Auth.OrDefault(), DeliveredAt: s.Now}
@@ -53,7 +58,6 @@ func (s *Step) Renew(u *tenant.UserRecord, delivered Delivered) bool {
 		}
 		s.act("adopt login %q, which keeps its password", u.Names.Login)
 	}
-	s.takeRequests(u)
 	if end := overlapEndsAt(u); !end.IsZero() && !s.Now.Before(end) {
 		previous, _ := u.Slot(tenant.Previous)
 		s.act("end the overlap of user %q: its previous credential stops working", u.Declared.Name)
@@ -84,6 +88,18 @@ func (s *Step) Renew(u *tenant.UserRecord, delivered Delivered) bool {
 	return keys.fill
 }
 
+// reinstate makes a lost key the current one again, when it is back in its place: after a restored
+// backup, a volume that was mounted late, or a spell under a process with another credentials.dir.
+func (s *Step) reinstate(u *tenant.UserRecord, slot int) {
+	back, standIn := &u.Slots[slot], &u.Slots[1-slot]
+	back.State, back.Lost = tenant.Current, false
+	standIn.State, standIn.Lost = tenant.Previous, true
+	if back.Lifetime == 0 {
+		back.DeliveredAt = s.Now // whoever has the stand-in gets a whole overlap
+	}
+	s.act("the lost credential of user %q is back; the one that replaced it works until the next rotation", u.Declared.Name)
+}
+
 // avoidCertified gives a slot that is about to be filled a new login, if its last one has had a
 // certificate. The serial is the time, so that it cannot repeat in a later incarnation.
 func (s *Step) avoidCertified(u *tenant.UserRecord, slot int) {
@@ -100,10 +116,11 @@ func (s *Step) avoidCertified(u *tenant.UserRecord, slot int) {
 	u.Serials[slot] = max(s.Now.Unix(), u.Serials[0]+1, u.Serials[1]+1)
 }
 
+// takeRequests notes rotations in the record, where they wait for as long as they cannot start.
 func (s *Step) takeRequests(u *tenant.UserRecord) {
 	for _, r := range s.Requests {
 		switch {
-		case r.Kind != tenant.Rotate, r.User != "" && r.User != u.Declared.Name:
+		case r.Kind != tenant.Rotate, u.Phase == tenant.Deleting, !u.Claimed[0], r.User != "" && r.User != u.Declared.Name:
 		case !u.Declared.Auth.Cloud():
 			u.Rotate, u.Revoke = true, u.Revoke || r.Revoke
 		case r.Revoke:
@@ -124,20 +141,26 @@ func (s *Step) slotToFill(u *tenant.UserRecord, trusted bool) (int, bool) {
 	free := 1 - current
 	due := renewsAt(u)
 	wanted := u.Rotate || s.outdated(u, u.Slots[current]) || !due.IsZero() && !s.Now.Before(due)
-	lost := !wanted && !trusted && !u.Slots[current].Inherited()
+	missing := !trusted && !u.Slots[current].Inherited()
+	lost := missing && !wanted
 	occupied := u.Slots[free].State == tenant.Previous
+	promised := occupied && !u.Revoke && s.Now.Before(promisedUntil(u))
 	switch {
 	case !wanted && !lost && !hasPending:
 		return 0, false
 	case slices.Contains(s.Seen.Taken, u.Login(free)):
-		s.block(fault.Conflict, "user %q cannot rotate: its second login %q exists, and grantd did not make it; "+
+		s.blockUser(fault.Conflict, "user %q cannot rotate: its second login %q exists, and grantd did not make it; "+
 			"drop or rename that login", name, u.Login(free))
 		return 0, false
-	case lost && occupied:
-		s.block(fault.NoFreeSlot, "the delivered credential of user %q is missing or altered, and both of its keys may be in use; "+
-			"run `grantd rotate --revoke %s/%s` to replace them", name, s.Tenant, name)
+	case lost && occupied, missing && promised:
+		gently := ", or the same without --revoke to keep the newer one working for an overlap"
+		if promised {
+			gently = ", or wait for the overlap to end and rotate"
+		}
+		s.blockUser(fault.NoFreeSlot, "the delivered credential of user %q is missing or altered, and both of its keys may be in use; "+
+			"run `grantd rotate --revoke %s/%s` to end them both%s", name, s.Tenant, name, gently)
 		return 0, false
-	case occupied && !u.Revoke && s.Now.Before(promisedUntil(u)):
+	case promised:
 		return 0, false
 	case occupied && u.Slots[free].Auth != u.Declared.Auth.OrDefault():
 		// A login cannot change its method in place, so it is emptied first.
@@ -153,6 +176,14 @@ func (s *Step) slotToFill(u *tenant.UserRecord, trusted bool) (int, bool) {
 		s.act("rotate the credential of user %q", name)
 	}
 	return free, true
+}
+
+// blockUser blocks the tenant for one user's sake. If something else already does, it leaves a note.
+func (s *Step) blockUser(reason fault.Reason, format string, args ...any) {
+	if s.Block != nil {
+		s.notes = append(s.notes, fmt.Sprintf(format, args...))
+	}
+	s.block(reason, format, args...)
 }
 
 // outdated reports whether a key no longer fits its user's declaration.

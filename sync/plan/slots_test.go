@@ -99,6 +99,43 @@ func TestALostCredentialIsReplacedOnceAndThenWaitsForAPerson(t *testing.T) {
 	}
 }
 
+func TestARevocationThatCannotStartWaitsInTheRecord(t *testing.T) {
+	l := newLife(declare("acme", tenant.User{Name: "app"}))
+	in := input("acme", l.record, l.now, l.declaration)
+	in.Requests, in.Seen.Vanished = []tenant.Request{{Kind: tenant.Rotate, Revoke: true}}, true
+	l.record = plan.Advance(in).Next
+	if l.step(); !slices.Equal(l.open(), []string{"acme_app.2"}) {
+		t.Errorf("once the database is back, %v are open", l.open())
+	}
+}
+
+func TestAMissingCredentialIsNotReadyWhileAnOverlapDelaysItsRotation(t *testing.T) {
+	l := newLife(declare("acme", tenant.User{Name: "app", Rotation: tenant.Rotation{Overlap: tenant.Duration(time.Hour)}}))
+	l.step(tenant.Request{Kind: tenant.Rotate})
+	clear(l.delivered)
+	if l.step(tenant.Request{Kind: tenant.Rotate}); fault.ReasonOf(l.last.Block, "") != fault.NoFreeSlot {
+		t.Fatalf("it waits with %v", l.last.Block)
+	}
+	l.now = l.last.WakeAt()
+	if l.step(); l.last.Block != nil || len(l.delivered) == 0 {
+		t.Errorf("after the overlap it has %v and %v", l.last.Block, l.delivered)
+	}
+}
+
+func TestARestoredStoreDoesNotPassARevokedKeyOffAsThePreviousOne(t *testing.T) {
+	l := newLife(declare("acme", tenant.User{Name: "app"}))
+	backup := l.record
+	l.step(tenant.Request{Kind: tenant.Rotate})
+	if l.record = plan.Overrule(l.record, backup); len(l.open()) != 2 {
+		t.Fatalf("the backup has the previous key, yet only %v is open", l.open())
+	}
+	l.step(tenant.Request{Kind: tenant.Rotate, Revoke: true})
+	l.step(tenant.Request{Kind: tenant.Rotate})
+	if l.record = plan.Overrule(l.record, backup); !slices.Equal(l.open(), []string{"acme_app.2"}) {
+		t.Errorf("the backup has a revoked key for the first login, and %v are open", l.open())
+	}
+}
+
 func TestALoginThatHadACertificateIsNeverUsedAgain(t *testing.T) {
 	l := newLife(declare("acme", tenant.User{Name: "app", Auth: tenant.Certificate}))
 	used := l.open()

@@ -28,7 +28,7 @@ func (s *Step) Status(survey drivers.Survey, failure error) (tenant.Status, bool
 	}
 	if r != nil {
 		status.Container = r.Container
-		status.Notes = slices.Concat(status.Notes, KeptNotes(r, survey.Outside), credentialNotes(r))
+		status.Notes = slices.Concat(s.notes, status.Notes, KeptNotes(r, survey.Outside), credentialNotes(r))
 		for i := range r.Users {
 			if r.Users[i].Phase != tenant.Deleting {
 				status.Users = append(status.Users, s.userStatus(&r.Users[i]))
@@ -36,7 +36,7 @@ func (s *Step) Status(survey drivers.Survey, failure error) (tenant.Status, bool
 		}
 		if s.Removal.Held() {
 			status.Held = removalOf(r, s.Revision)
-			status.Held.Since = s.Removal.Hold.Revision
+			status.Held.Since, status.Held.Deletes = s.Removal.Hold.Revision, status.Held.Tenant && s.mayDelete()
 		}
 	}
 
@@ -77,10 +77,12 @@ func (s *Step) Status(survey drivers.Survey, failure error) (tenant.Status, bool
 
 func (s *Step) describeHold(removal tenant.Removal) (fault.Reason, string) {
 	if s.Removal.Broken {
-		return fault.BrokenFile, "its declaration is missing, and it stays as it is until every file reads: " + s.Revision.Unreadable[0].Error()
+		return fault.BrokenFile, "its declaration is missing, and it stays as it is until every file reads; the first fault is " + s.Revision.Unreadable[0].Error()
 	}
 	what := "its removal"
-	if !removal.Tenant {
+	if removal.Deletes {
+		what += ", which deletes " + s.Next.Container.String() + " after the grace,"
+	} else if !removal.Tenant {
 		what = "the removal of user " + text.List(removal.Users, 5)
 	}
 	why := "too many tenants lose logins within one grace"
@@ -89,6 +91,8 @@ func (s *Step) describeHold(removal tenant.Removal) (fault.Reason, string) {
 		why = "the source declared nothing"
 	case fault.SourceChanged:
 		why = "the source's address, ref, paths or exclude changed in the config"
+	case fault.Renamed:
+		why = "a new name asked for " + s.Next.Container.String() + ", and grantd does not rename tenants"
 	default:
 	}
 	return s.Removal.Hold.Reason, fmt.Sprintf("%s is held, because %s; declare it again, or run `grantd approve %s`",
@@ -115,6 +119,9 @@ func (s *Step) describeRetired() (fault.Reason, string) {
 		fate = r.Container.String() + " is deleted"
 	} else if r.Spec.DeletionPolicy == tenant.Delete {
 		fate += ", because the store has no allowDelete"
+	}
+	if s.graceOver(r.RetiredAt) && !s.mayEndGrace() {
+		return fault.GraceOver, "its logins are locked; once the source can be fetched and every file reads, they go and " + fate
 	}
 	end := cmp.Or(r.RetiredAt, s.Now).Add(s.Grace).Format(time.RFC3339)
 	return fault.InGrace, fmt.Sprintf("its logins are locked; unless it is declared again by %s, they go and %s", end, fate)

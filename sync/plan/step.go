@@ -40,7 +40,9 @@ type Input struct {
 	Now      time.Time
 
 	Revision *Revision
-	Record   *tenant.Record // nil if the name has none on this store
+	// Stale says that the source could not be fetched, so that it may be past the revision.
+	Stale  bool
+	Record *tenant.Record // nil if the name has none on this store
 	// Elsewhere names another store on which this name has a live record.
 	Elsewhere string
 	Removal   Verdict
@@ -80,6 +82,7 @@ type Step struct {
 	scope scope
 	gains bool // the declaration was taken whole, so a refusal can still narrow it
 	keys  map[string]userKeys
+	notes []string
 	again bool
 }
 
@@ -122,6 +125,9 @@ func (s *Step) startFrom(r *tenant.Record) {
 		s.Next = r.Clone()
 	}
 }
+
+// mayEndGrace is false while the source may declare again, unseen, what has left it.
+func (s *Step) mayEndGrace() bool { return !s.Stale && len(s.Revision.Unreadable) == 0 }
 
 func (s *Step) graceOver(retiredAt time.Time) bool {
 	return !retiredAt.IsZero() && !s.Now.Before(retiredAt.Add(s.Grace))
