@@ -66,5 +66,8 @@ func provide(s config.Secret, what string) string {
 	if s.Env != "" {
 		return fmt.Sprintf("set $%s to %s", s.Env, what)
 	}
+	if loadedBySystemd(s.File) {
+		return fmt.Sprintf("put %s in %s, with mode 0600, and run this command with sudo", what, s.File)
+	}
 	return fmt.Sprintf("put %s in %s, and let user %s read it", what, s.File, userName(os.Geteuid()))
 }

@@ -30,18 +30,19 @@ const envSuffix = ".env"
 
 type sink struct {
 	dir    string
+	state  string // the state directory
 	rules  []config.FileOwner
 	owners atomic.Pointer[owners]
 }
 
 // New returns a sink that keeps credentials below c.Dir. It does no I/O.
 func New(c config.Credentials) credential.Sink {
-	s := &sink{dir: c.Dir, rules: c.Owners}
+	s := &sink{dir: c.Dir, state: c.StateDir, rules: c.Owners}
 	s.Refresh()
 	return s
 }
 
-func (s *sink) Refresh() { s.owners.Store(newOwners(s.dir, s.rules)) }
+func (s *sink) Refresh() { s.owners.Store(newOwners(s.state, s.rules)) }
 
 func (s *sink) private() access { return s.owners.Load().private() }
 

@@ -19,8 +19,8 @@ import (
 // anyGroup is also how chown spells "leave the group".
 const anyGroup = -1
 
-// account is the Unix user that grantd runs as. For root it is the owner of the nearest existing
-// folder, so that a command under sudo leaves nothing that the service cannot open.
+// account is the Unix user that grantd runs as. For root it is the owner of the state directory, or of
+// the nearest folder above it, so that a command under sudo leaves nothing that the service cannot open.
 type account struct {
 	uid, gid int
 	borrowed bool // by root
@@ -30,7 +30,7 @@ func accountFor(dir string) account {
 	if os.Geteuid() != 0 {
 		return account{uid: os.Geteuid(), gid: anyGroup}
 	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for dir = filepath.Clean(dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if info, err := os.Stat(dir); err == nil {
 			uid, gid := ownerOf(info)
 			return account{uid: uid, gid: gid, borrowed: uid != 0}
@@ -98,9 +98,9 @@ type owners struct {
 	resolved []func() (access, error) // for each rule
 }
 
-func newOwners(dir string, rules []config.FileOwner) *owners {
+func newOwners(stateDir string, rules []config.FileOwner) *owners {
 	o := &owners{rules: rules, private: sync.OnceValue(func() access {
-		self := accountFor(dir)
+		self := accountFor(stateDir)
 		return access{grantd: self, uid: self.uid, gid: anyGroup}
 	})}
 	for _, rule := range rules {

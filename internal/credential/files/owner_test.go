@@ -88,15 +88,34 @@ func TestOwnerAddedLaterReachesAnExistingCredential(t *testing.T) {
 }
 
 func TestRootLeavesNothingThatTheServiceCannotOpen(t *testing.T) {
-	state := openDir(t)
+	state, elsewhere := openDir(t), openDir(t)
+	must(t, errors.Join(os.Chown(state, serviceUser, serviceUser), os.Chown(elsewhere, appUser, appUser)))
+	for _, parent := range []string{state, elsewhere} {
+		dir := filepath.Join(parent, "credentials")
+		sink, d := files.New(config.Credentials{Dir: dir, StateDir: state}), withFiles("app", "a")
+		sink.Doctor(t.Context())
+		write(t, sink, d)
+		holds(t, sink, d, false)
+		env := filepath.Join(dir, "acme", "app.env")
+		if can(t, appUser, "cat", env) {
+			t.Errorf("the owner of a folder above %s can read it", env)
+		}
+		if !can(t, serviceUser, "cat", env, sink.Path(d.Ref, credential.KeyFile)) || !can(t, serviceUser, "rm", "-r", filepath.Dir(env)) {
+			t.Errorf("the service cannot read or replace what root wrote in %s", dir)
+		}
+	}
+}
+
+func TestDoctorUnderSudoFindsAFolderThatOnlyRootCanWrite(t *testing.T) {
+	state, dir := openDir(t), openDir(t)
 	must(t, os.Chown(state, serviceUser, serviceUser))
-	sink, d := files.New(config.Credentials{Dir: filepath.Join(state, "credentials")}), withFiles("app", "a")
-	sink.Doctor(t.Context())
-	write(t, sink, d)
-	holds(t, sink, d, false)
-	if !can(t, serviceUser, "cat", filepath.Join(state, "credentials", "acme", "app.env"), sink.Path(d.Ref, credential.KeyFile)) ||
-		!can(t, serviceUser, "rm", "-r", filepath.Join(state, "credentials")) {
-		t.Error("the service cannot read or replace what root wrote")
+	sink := files.New(config.Credentials{Dir: dir, StateDir: state})
+	finding := sink.Doctor(t.Context())[0]
+	if finding.Result != check.Failed || !can(t, 0, "sh", "-c", finding.Mend) || !can(t, serviceUser, "mkdir", filepath.Join(dir, "acme")) {
+		t.Errorf("got %+v", finding)
+	}
+	if finding = sink.Doctor(t.Context())[0]; finding.Result != check.Passed {
+		t.Errorf("after the mend: %+v", finding)
 	}
 }
 
@@ -118,7 +137,7 @@ func TestDoctorNamesTheClosedFolder(t *testing.T) {
 func TestDoctorUnderSudoWarnsOfAGroupThatTheServiceIsNotIn(t *testing.T) {
 	state := openDir(t)
 	must(t, os.Chown(state, serviceUser, serviceUser))
-	findings := files.New(config.Credentials{Dir: filepath.Join(state, "credentials"), Owners: []config.FileOwner{
+	findings := files.New(config.Credentials{Dir: filepath.Join(state, "credentials"), StateDir: state, Owners: []config.FileOwner{
 		{Match: "a/*", Group: "61003"}, {Match: "b/*", Group: "61002"},
 	}}).Doctor(t.Context())
 	if findings[1].Result != check.Passed || !strings.HasPrefix(findings[2].Mend, "usermod -aG 61002 61003") {
