@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -66,17 +67,28 @@ func schemaOf(format string) (*jsonschema.Schema, error) {
 	return &schema, json.Unmarshal(data, &schema)
 }
 
+// resolvedSchemas is made once, as that takes far longer than a check.
+var resolvedSchemas = sync.OnceValues(func() (map[string]*jsonschema.Resolved, error) {
+	resolved := map[string]*jsonschema.Resolved{}
+	for _, format := range starter.Formats() {
+		schema, err := schemaOf(format)
+		if err == nil {
+			resolved[format], err = schema.Resolve(nil)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return resolved, nil
+})
+
 // matchesSchema checks each document as an editor would.
 func matchesSchema(format, content string) error {
-	schema, err := schemaOf(format)
-	if err != nil {
-		return err
-	}
-	resolved, err := schema.Resolve(nil)
+	resolved, err := resolvedSchemas()
 	for decoder := yaml.NewDecoder(strings.NewReader(content)); err == nil; {
 		var document map[string]any
 		if err = decoder.Decode(&document); err == nil && document != nil {
-			err = resolved.Validate(document)
+			err = resolved[format].Validate(document)
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/grantd/grantd/internal/tenant"
@@ -278,6 +279,9 @@ func compareUsers(was, now *admit.Declaration, baseline bool) []UserChange {
 	var changes []UserChange
 	for _, name := range names {
 		before, after := oldUsers[name], newUsers[name]
+		if baseline && reflect.DeepEqual(before, after) {
+			continue
+		}
 		had, has := rightsOf(was, before), rightsOf(now, after)
 		c := UserChange{Name: name, Event: Changed, Lost: had.without(has)}
 		if !baseline {
