@@ -27,6 +27,18 @@ func covers(o fact.Object, key string) bool {
 	return o.Name <= key && key < o.Detail
 }
 
+// listed returns what the reaches allow a login on a key, spelled as client.can does.
+func listed(reaches []drivers.Reach, login, key string) (said string) {
+	for _, privilege := range []string{"read", "write"} {
+		if slices.ContainsFunc(reaches, func(r drivers.Reach) bool {
+			return r.Login == login && r.Privilege == privilege && covers(r.Object, key)
+		}) {
+			said += privilege[:1]
+		}
+	}
+	return said
+}
+
 // randomRange returns a key, a prefix or a range, with or without an end, among the points.
 func randomRange(random *rand.Rand, points []string) keys {
 	i := random.IntN(len(points) - 1)
@@ -76,19 +88,12 @@ func TestAccessAgreesWithRealAttemptsOnRandomGrantGraphs(t *testing.T) {
 			for login, key := range logins {
 				c := r.dial(login, key)
 				for _, key := range points {
-					var want, said string
+					var want string
 					if strings.HasPrefix(key, target.Container.Prefix) {
 						want = c.can(t, key)
 						outcomes[want]++
 					}
-					for _, privilege := range []string{"read", "write"} {
-						if slices.ContainsFunc(reaches, func(r drivers.Reach) bool {
-							return r.Login == login && r.Privilege == privilege && covers(r.Object, key)
-						}) {
-							said += privilege[:1]
-						}
-					}
-					if said != want {
+					if said := listed(reaches, login, key); said != want {
 						t.Errorf("seed %d: access says that %s has %q on %s, but it has %q", seed, login, said, key, want)
 					}
 				}

@@ -121,7 +121,7 @@ func TestAHalfBuiltAccountShadowsNothingAndIsClearedAway(t *testing.T) {
 }
 
 func TestANamesakeOnAnotherHostIsAStranger(t *testing.T) {
-	onEach(t, func(t *testing.T, s *scene) {
+	onEach(t, func(_ *testing.T, s *scene) {
 		s.byHand("CREATE USER $t_reader@'10.1.2.3'")
 		s.acme.Declare(staff)
 		s.Converge()

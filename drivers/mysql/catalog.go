@@ -54,7 +54,7 @@ func (s *session) readCatalog(ctx context.Context, scope scope) (*catalog, error
 		proxies: map[accountID][]accountID{}, proxied: map[accountID][]accountID{},
 	}
 	// The settings come first, since they say how to read the rest.
-	queries := slices.Concat(c.server.queries(), c.accountQueries(scope), c.grantQueries(scope), c.objectQueries(scope.objects))
+	queries := slices.Concat(c.queries(), c.accountQueries(scope), c.grantQueries(scope), c.objectQueries(scope.objects))
 	if scope.everything {
 		queries = append(queries, c.databaseQuery("TRUE"))
 	} else if len(scope.databases) > 0 {

@@ -119,7 +119,7 @@ func TestAGrantOutlivesItsTable(t *testing.T) {
 }
 
 func TestServerPrivilegesWaitForAnAdminThatHoldsThem(t *testing.T) {
-	onEach(t, func(t *testing.T, s *scene) {
+	onEach(t, func(_ *testing.T, s *scene) {
 		s.useAdmin()
 		s.Store.ServerPrivileges = map[string]config.Patterns{"process": {"*"}, "replication": {"*"}}
 		s.acme.Declare("users: [{name: cdc, access: readonly, serverPrivileges: [process, replication]}]")

@@ -141,7 +141,7 @@ func (t *surveyor) login(login *drivers.Login) {
 	exists := false
 	for _, host := range hosts.declared {
 		id := accountID{login.Name, host}
-		a := t.catalog.account(id)
+		a := t.account(id)
 		exists = exists || a != nil
 		if login.State != drivers.Gone || a != nil && t.isDefiner(id) {
 			t.wantAccount(login, id, login.State == drivers.Open)
