@@ -87,9 +87,8 @@ func (g guise) holds(list acl, p privileges) bool {
 	return slices.ContainsFunc(list, func(e aclEntry) bool { return g[e.grantee] && e.held&p != 0 })
 }
 
-func (x *exposure) reachOf(login *node) (reaches []drivers.Reach) {
-	var guises []guise
-	var superuser *node
+// guisesOf returns one for each role that a login can work as, and the first of those that is a superuser.
+func guisesOf(login *node) (guises []guise, superuser *node) {
 	for _, role := range login.assumable() {
 		g := guise{publicGrantee: true}
 		for _, n := range role.inherited() {
@@ -99,6 +98,11 @@ func (x *exposure) reachOf(login *node) (reaches []drivers.Reach) {
 			superuser = cmp.Or(superuser, role)
 		}
 	}
+	return guises, superuser
+}
+
+func (x *exposure) reachOf(login *node) (reaches []drivers.Reach) {
+	guises, superuser := guisesOf(login)
 	report := func(o fact.Object, owner string, list acl, guises []guise, onlyGranted bool) {
 		add := func(held privileges, holder, path string) {
 			for _, name := range held.each() {

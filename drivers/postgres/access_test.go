@@ -109,9 +109,9 @@ func TestAccessAgreesWithAttemptsOverRandomGraphs(t *testing.T) {
 			reaches, err := session.Access(r.t.Context(), target)
 			must(r.t, err)
 			for _, name := range g.logins {
-				real, said := g.attempts(name, target.OwnerRole), listed(reaches, name)
-				if outcomes[len(real)] = true; !slices.Equal(real, said) {
-					r.t.Fatalf("seed %d: %s can %q, but is listed with %q after:\n%s", seed, name, real, said, strings.Join(g.script, ";\n"))
+				done, said := g.attempts(name, target.OwnerRole), listed(reaches, name)
+				if outcomes[len(done)] = true; !slices.Equal(done, said) {
+					r.t.Fatalf("seed %d: %s can %q, but is listed with %q after:\n%s", seed, name, done, said, strings.Join(g.script, ";\n"))
 				}
 			}
 			roles := strings.Join(slices.Concat(g.logins, g.groups), ", ")

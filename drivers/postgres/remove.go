@@ -155,7 +155,7 @@ func (j *job) release(at place) transaction {
 		add(disowning, "", "DROP OWNED BY ", []string{owner}, "")
 	}
 	if len(t.statements) > 0 && !j.superuser {
-		lent := append(logins, owner)
+		lent := append(slices.Clip(logins), owner)
 		add(joining, j.keeper, "GRANT ", lent, " TO "+ident(j.admin)+j.options("INHERIT TRUE"))
 		add(givingBack, j.keeper, "REVOKE ", lent, " FROM "+ident(j.admin))
 	}

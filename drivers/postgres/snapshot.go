@@ -65,22 +65,7 @@ func (s *session) takeSnapshot(ctx context.Context, targets []*drivers.Target) (
 	}
 
 	var mu sync.Mutex
-	var fromHome confinement
-	visits := map[place]*question{}
-	for at, all := range byDatabase {
-		db := snap.databases[at.database]
-		q := questionFor(all)
-		if db != nil && db.enterable() && slices.ContainsFunc(all, func(t *drivers.Target) bool { return s.looksInside(t, db) }) {
-			visits[at] = q
-		}
-		for _, t := range all {
-			if at.brief || visits[at] == nil {
-				snap.confine(&fromHome, t, "")
-			} else {
-				snap.confine(&q.confinement, t, t.Container.Schema)
-			}
-		}
-	}
+	visits, fromHome := s.planVisits(snap, byDatabase)
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(readersAtOnce)
 	readers.Go(func() error {
@@ -112,6 +97,26 @@ func (s *session) takeSnapshot(ctx context.Context, targets []*drivers.Target) (
 		maps.Copy(snap.elsewhere, in.elsewhere)
 	}
 	return snap, nil
+}
+
+// planVisits says what to ask in each database that must be entered, and what can be asked at home.
+func (s *session) planVisits(snap *snapshot, byDatabase map[place][]*drivers.Target) (visits map[place]*question, fromHome confinement) {
+	visits = map[place]*question{}
+	for at, all := range byDatabase {
+		db := snap.databases[at.database]
+		q := questionFor(all)
+		if db != nil && db.enterable() && slices.ContainsFunc(all, func(t *drivers.Target) bool { return s.looksInside(t, db) }) {
+			visits[at] = q
+		}
+		for _, t := range all {
+			if at.brief || visits[at] == nil {
+				snap.confine(&fromHome, t, "")
+			} else {
+				snap.confine(&q.confinement, t, t.Container.Schema)
+			}
+		}
+	}
+	return visits, fromHome
 }
 
 func (s *session) visit(ctx context.Context, at place, q *question) (in *contents, err error) {

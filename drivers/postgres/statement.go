@@ -209,12 +209,13 @@ func (st *statement) explain(err error, database string) error {
 	if !ok {
 		return err
 	}
-	why := refusal.Message
+	parts := []string{refusal.Message}
 	for _, more := range []string{refusal.Detail, refusal.Hint} {
 		if more != "" {
-			why += ": " + strings.ReplaceAll(strings.TrimSuffix(more, "."), "\n", "; ")
+			parts = append(parts, strings.ReplaceAll(strings.TrimSuffix(more, "."), "\n", "; "))
 		}
 	}
+	why := strings.Join(parts, ": ")
 	switch plain := (refused{refusal, fmt.Sprintf("%s: %s", st.shown(), why)}); {
 	case st.phase == configuring && hasCode(err, codeInvalidValue, codeUndefinedObject):
 		return fault.New(fault.Invalid, plain)

@@ -70,7 +70,7 @@ func (v *surveyor) exists(l *drivers.Login) bool {
 	if l.State == drivers.Open || v.roles[l.Name] != nil {
 		return true
 	}
-	twin := v.Target.Login(l.Names.Twin)
+	twin := v.Login(l.Names.Twin)
 	return !l.IsTwin() && twin != nil && v.exists(twin)
 }
 
@@ -113,7 +113,7 @@ func (v *surveyor) wantAdminOption(role string) {
 }
 
 func (v *surveyor) shapeOf(l *drivers.Login) (should shape) {
-	first := v.Target.Login(l.Names.Login)
+	first := v.Login(l.Names.Login)
 	if first == nil {
 		first = l
 	}
@@ -179,7 +179,7 @@ func (v *surveyor) addIdentity(l *drivers.Login, should *shape) {
 				"give the store auth: aws-iam", l.User.Name, iamRole)
 		}
 		// A twin would inherit the role, and with it lose its password.
-		twin := v.Target.Login(l.Names.Twin)
+		twin := v.Login(l.Names.Twin)
 		if l.IsTwin() || twin == nil || len(twin.Passwords) == 0 {
 			should.joins = append(should.joins, setting{name: iamRole})
 		}
@@ -274,7 +274,7 @@ func (v *surveyor) conform(name string, r *role, should *shape, adopted bool) {
 	for _, a := range attributes {
 		switch f := (fact.Fact{Kind: fact.Attribute, Subject: name, Name: a.name, Value: a.value}); {
 		case slices.Contains(should.attributes, a):
-		case adopted && a.name == attrInherit, adopted && a.name == attrValidUntil && keepsOwnPassword(v.Target.Login(name)):
+		case adopted && a.name == attrInherit, adopted && a.name == attrValidUntil && keepsOwnPassword(v.Login(name)):
 			v.outside(f)
 		default:
 			v.unwanted(f)

@@ -19,7 +19,7 @@ const (
 )
 
 func (v *surveyor) standingOf(f fact.Fact) standing {
-	l := v.Target.Login(f.Subject)
+	l := v.Login(f.Subject)
 	plain := f.Value != fact.GrantOption
 	onData := f.Object.Type != fact.Database && f.Object.Type != fact.Schema
 	switch {
@@ -125,7 +125,7 @@ func (v *surveyor) owners() []string {
 // ownership finds logins that own objects, which gives them every privilege on those.
 func (v *surveyor) ownership() {
 	for _, owner := range v.owners() {
-		switch l := v.Target.Login(owner); {
+		switch l := v.Login(owner); {
 		case l == nil, l.State == drivers.Gone:
 		case !v.Adopted:
 			v.unwanted(fact.Fact{Kind: fact.Attribute, Subject: owner, Name: attrOwnsObjects, Value: yes})
