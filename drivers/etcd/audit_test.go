@@ -53,6 +53,27 @@ func randomRange(random *rand.Rand, points []string) keys {
 	return under(points[i])
 }
 
+// randomGraph makes strangers' roles and users under top, and returns every login with its key.
+func (h hand) randomGraph(random *rand.Rand, top string, points []string, target drivers.Target) map[string]secret.Key {
+	roles := []string{"root", target.Logins[0].Names.Role}
+	for i := range 8 {
+		role := fmt.Sprint(top, "role", i)
+		h.addRole(role, clientv3.PermissionType(random.IntN(3)), randomRange(random, points))
+		h.grant(role, clientv3.PermissionType(random.IntN(3)), randomRange(random, points))
+		roles = append(roles, role)
+	}
+	logins := map[string]secret.Key{target.Logins[0].Name: keyOf(target.Logins[0])}
+	for i := range 6 {
+		login := fmt.Sprint(top, "user", i)
+		h.addUser(login, "password")
+		for range random.IntN(3) {
+			h.bind(login, roles[random.IntN(len(roles))])
+		}
+		logins[login] = secret.Key{Password: "password"}
+	}
+	return logins
+}
+
 func TestAccessAgreesWithRealAttemptsOnRandomGrantGraphs(t *testing.T) {
 	onPrivate(t, testenv.Options{}, func(t *testing.T, s *testenv.Server) {
 		r, h := newRig(t, s.Store("kv")), byHand(t, s)
@@ -66,23 +87,7 @@ func TestAccessAgreesWithRealAttemptsOnRandomGrantGraphs(t *testing.T) {
 			target := r.declare(tenant.Spec{Prefix: top + "b/", Users: []tenant.User{user("app", "", grant("a", "read"))}})
 			r.converge(target)
 
-			roles := []string{"root", target.Logins[0].Names.Role}
-			for i := range 8 {
-				role := fmt.Sprint(top, "role", i)
-				h.addRole(role, clientv3.PermissionType(random.IntN(3)), randomRange(random, points))
-				h.grant(role, clientv3.PermissionType(random.IntN(3)), randomRange(random, points))
-				roles = append(roles, role)
-			}
-			logins := map[string]secret.Key{target.Logins[0].Name: keyOf(target.Logins[0])}
-			for i := range 6 {
-				login := fmt.Sprint(top, "user", i)
-				h.addUser(login, "password")
-				for range random.IntN(3) {
-					h.bind(login, roles[random.IntN(len(roles))])
-				}
-				logins[login] = secret.Key{Password: "password"}
-			}
-
+			logins := h.randomGraph(random, top, points, target)
 			reaches, err := r.session.Access(t.Context(), target)
 			must(t, err)
 			for login, key := range logins {
