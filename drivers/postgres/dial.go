@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"path"
@@ -68,7 +69,20 @@ func (d *driver) connConfig(address, database, login string, password secret.Tex
 func dial(ctx context.Context, c *pgx.ConnConfig) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	return pgx.ConnectConfig(ctx, c)
+	conn, err := pgx.ConnectConfig(ctx, c)
+	var joined interface{ Unwrap() []error }
+	if len(c.Fallbacks) == 0 || !errors.As(err, &joined) {
+		return conn, err
+	}
+	// Where TLS is optional, a refusal of it is beside the point. What counts is the server's last word.
+	attempts := joined.Unwrap()
+	err = attempts[len(attempts)-1]
+	for _, attempt := range attempts {
+		if _, answered := errors.AsType[*pgconn.PgError](attempt); answered {
+			err = attempt
+		}
+	}
+	return nil, fmt.Errorf("connect to database %q as %q: %w", c.Database, c.User, err)
 }
 
 func hangUp(c *pgx.Conn) {

@@ -39,6 +39,20 @@ func expectError(t *testing.T, err error, reason fault.Reason, words ...string) 
 	mentions(t, err.Error(), words...)
 }
 
+func TestRefusalOnLoopbackGivesItsCauseAlone(t *testing.T) {
+	t.Parallel()
+	store := testenv.Shared(t, testenv.Postgres18).Store("main")
+	store.Admin, store.TLS = "nobody", config.TLS{}
+	refused := connect(t, store, nil)
+	expectError(t, refused, fault.AdminRefused, "password authentication failed")
+	store.Addresses = []string{testenv.FreeAddress(t)}
+	down := connect(t, store, nil)
+	expectError(t, down, fault.Unreachable, "connection refused")
+	if both := refused.Error() + down.Error(); strings.Contains(both, "TLS") || strings.Contains(both, "\n") {
+		t.Errorf("the errors say more than their cause: %s", both)
+	}
+}
+
 func TestTLSIsVerifiedUnlessTheConfigSaysOtherwise(t *testing.T) {
 	t.Parallel()
 	server, plain := testenv.Private(t, testenv.Postgres18, testenv.Options{TLS: true}), testenv.Shared(t, testenv.Postgres18)
