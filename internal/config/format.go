@@ -24,7 +24,7 @@ func format() *yamlx.Format[Config] {
 		},
 		Keys: map[string]yamlx.Key{
 			"Config.name":          {Doc: "This instance's name, written into each ledger record as its owner.", Required: true},
-			"Config.stateDir":      {Doc: "The journal's folder. Default: $STATE_DIRECTORY, else .grantd beside this file."},
+			"Config.stateDir":      {Doc: "The journal's folder. Default: $STATE_DIRECTORY, else .grantd beside this file, or /var/lib/grantd for /etc/grantd/grantd.yaml."},
 			"Config.source":        {Doc: "Where declarations come from: one of git, oci and dir.", Required: true},
 			"Config.selector":      {Doc: "A label selector. Only tenants that match it are taken. Default: all."},
 			"Config.sweepInterval": {Doc: "How often every tenant is checked for drift. Default: 5m."},

@@ -98,6 +98,9 @@ func (l *loader) config(c *Config) {
 	if l.path("stateDir", &c.StateDir); c.StateDir == "" {
 		// systemd lists several with colons between them.
 		first, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":")
+		if first == "" && l.system {
+			first = systemStateDir
+		}
 		c.StateDir = l.absolute(cmp.Or(first, ".grantd"))
 	}
 	l.source(&c.Source)

@@ -7,9 +7,12 @@ import (
 	"strings"
 )
 
-// credentialStore is where systemd finds what it puts in $CREDENTIALS_DIRECTORY. A command that root
-// runs beside the unit has no such variable, and reads the same files there.
-const credentialStore = "/etc/credstore" //nolint:gosec // a folder's name
+// A command that root runs beside the systemd unit has neither $CREDENTIALS_DIRECTORY nor
+// $STATE_DIRECTORY, and must find the same files.
+const (
+	credentialStore = "/etc/credstore" //nolint:gosec // a folder's name
+	systemStateDir  = "/var/lib/grantd"
+)
 
 var (
 	variable     = regexp.MustCompile(`\$\{[^}]*\}?`)

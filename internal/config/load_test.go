@@ -82,7 +82,8 @@ func TestPathsExpandAndStartAtTheConfig(t *testing.T) {
 	if _, err := c.Stores["my"].Password.Read(); err == nil || !strings.Contains(err.Error(), "CREDENTIALS_DIRECTORY") {
 		t.Errorf("an unset variable gives %v", err)
 	}
-	if c, err := Parse(SystemFile, []byte(content)); err != nil || c.Stores["my"].Password.File != "/etc/credstore/my" {
+	t.Setenv("STATE_DIRECTORY", "")
+	if c, err := Parse(SystemFile, []byte(content)); err != nil || c.Stores["my"].Password.File != "/etc/credstore/my" || c.StateDir != "/var/lib/grantd" {
 		t.Errorf("beside the unit: %+v, %v", c, err)
 	}
 }

@@ -97,9 +97,10 @@ func (r *rights) covers(p privilege) bool {
 	}
 	table, preset := p.on, p.name
 	table.column = ""
-	if p.name == "select" {
+	switch p.name {
+	case "select":
 		preset = "read"
-	} else if p.name == "insert" || p.name == "update" || p.name == "delete" {
+	case "insert", "update", "delete":
 		preset = "write"
 	}
 	// A named schema may be one that no preset reaches.

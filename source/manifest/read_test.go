@@ -223,17 +223,18 @@ func TestTheLimitOfDeclarationsIsExactHoweverTheyAreWritten(t *testing.T) {
 }
 
 func TestBombsAreRefusedInLittleMemory(t *testing.T) {
-	laughs := head + "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
-	merges := head + "a0: &a0 {k: v}\n"
+	var laughs, merges strings.Builder
+	laughs.WriteString(head + "a0: &a0 [x, x, x, x, x, x, x, x, x]\n")
+	merges.WriteString(head + "a0: &a0 {k: v}\n")
 	for i := range 40 {
 		nine := strings.Repeat(fmt.Sprintf("*a%d, ", i), 9)
-		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, nine)
-		merges += fmt.Sprintf("a%d: &a%[1]d {<<: [%s]}\n", i+1, nine)
+		fmt.Fprintf(&laughs, "a%d: &a%[1]d [%s]\n", i+1, nine)
+		fmt.Fprintf(&merges, "a%d: &a%[1]d {<<: [%s]}\n", i+1, nine)
 	}
 	for content, want := range map[string]string{
-		laughs:                "aliases make the document grow",
-		merges + "<<: *a40\n": "aliases make the document grow",
-		head + "a: &a [*a]\n": "aliases make the document grow",
+		laughs.String():                "aliases make the document grow",
+		merges.String() + "<<: *a40\n": "aliases make the document grow",
+		head + "a: &a [*a]\n":          "aliases make the document grow",
 		head + "a: [" + strings.Repeat("0,", 300_000) + "]\n": "past the limit of about 250000 values",
 		head + "a: " + strings.Repeat("[", 20_000):            "not valid YAML",
 	} {

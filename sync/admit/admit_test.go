@@ -22,8 +22,8 @@ func declare(metadata, spec string) string {
 	return fmt.Sprintf("apiVersion: grantd.dev/v1\nkind: Tenant\nmetadata: {name: %s}\nspec: {%s}\n", metadata, spec)
 }
 
-func profile(name, users string) string {
-	return strings.Replace(declare(name, "users: ["+users+"]"), "Tenant", "Profile", 1)
+func profile(users string) string {
+	return strings.Replace(declare("web", "users: ["+users+"]"), "Tenant", "Profile", 1)
 }
 
 // daemon admits one revision after another, under a config with the stores pg and kv.
@@ -106,7 +106,7 @@ func TestContainersCollideOnlyIfOneReachesTheOther(t *testing.T) {
 }
 
 func TestAProfilesUsersFollowTheTenantsOwnAndKeepTheirPlaces(t *testing.T) {
-	r := newDaemon(t, "").admit(declare("a", "store: pg, profile: web, users: [{name: own}]"), profile("web", "{name: app}, {name: bad, login: root}"))
+	r := newDaemon(t, "").admit(declare("a", "store: pg, profile: web, users: [{name: own}]"), profile("{name: app}, {name: bad, login: root}"))
 	want := []tenant.UserNames{{Login: "a_own"}, {Login: "a_app"}, {Login: "root"}}
 	if got := r.Declarations["a"].Names.Users; !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
@@ -118,8 +118,8 @@ func TestWhatCannotBeUnderstoodBlocksThatTenantAlone(t *testing.T) {
 	uses := declare("a", "store: pg, profile: web, users: [{name: app}]")
 	for name, c := range map[string]struct{ files, want []string }{
 		"no such profile":  {[]string{uses}, []string{`0.yaml:4:28: profile: no Profile is named "web"`}},
-		"user of both":     {[]string{uses, profile("web", "{name: app}")}, []string{`0.yaml:4:…already declared by profile "web" at 1.yaml:4:23`}},
-		"invalid profile":  {[]string{uses, profile("web", "{name: X}")}, []string{"1.yaml:4:23: users[0].name", `0.yaml:4:28: profile: profile "web" is invalid`}},
+		"user of both":     {[]string{uses, profile("{name: app}")}, []string{`0.yaml:4:…already declared by profile "web" at 1.yaml:4:23`}},
+		"invalid profile":  {[]string{uses, profile("{name: X}")}, []string{"1.yaml:4:23: users[0].name", `0.yaml:4:28: profile: profile "web" is invalid`}},
 		"declared twice":   {[]string{declare("a", "store: pg"), declare("a", "store: kv")}, []string{`1.yaml:3:18: …already declared at 0.yaml:3:18`}},
 		"no such store":    {[]string{declare("a", "store: PG")}, []string{`0.yaml:4:15: store: "PG" is not one of the config's stores: kv, pg; did you mean "pg"?`}},
 		"secret, to files": {[]string{declare("a", "store: pg, users: [{name: u, secret: {name: s}}]")}, []string{"0.yaml:4:…delivered as files here"}},
@@ -137,7 +137,7 @@ func TestWhatCannotBeUnderstoodBlocksThatTenantAlone(t *testing.T) {
 
 func TestTheSelectorTakesTenantsButNotProfilesAndTrustsNoBrokenLabels(t *testing.T) {
 	r := newDaemon(t, "selector: env in (prod),!frozen").admit(
-		profile("web", "{name: app}"),
+		profile("{name: app}"),
 		declare("ours, labels: {env: prod}", "store: pg, database: x, profile: web"),
 		declare("theirs, labels: {env: dev}", "store: unknown, database: x"),
 		declare("frozen, labels: {env: prod, frozen: true}", "store: pg"),
@@ -153,8 +153,8 @@ func TestTheSelectorTakesTenantsButNotProfilesAndTrustsNoBrokenLabels(t *testing
 func TestOnlyWhatAChangeAffectsIsJudgedAgain(t *testing.T) {
 	d := newDaemon(t, "")
 	both := declare("plain", "store: pg") + "---\n" + declare("user", "store: pg, profile: web")
-	before := d.admit(both, profile("web", "{name: app}"))
-	after := d.admit(both+"# a comment\n", profile("web", "{name: other}"))
+	before := d.admit(both, profile("{name: app}"))
+	after := d.admit(both+"# a comment\n", profile("{name: other}"))
 	if after.Declarations["plain"] != before.Declarations["plain"] || after.Declarations["user"].Names.Users[0].Login != "user_other" {
 		t.Errorf("got %+v and %+v", after.Declarations["plain"], after.Declarations["user"])
 	}
@@ -165,7 +165,7 @@ func TestAVerdictDoesNotDependOnEarlierRevisions(t *testing.T) {
 		pick := func(options ...string) string { return rapid.SampledFrom(options).Draw(t, "part") }
 		users := pick("{name: c}", "{name: b-c}", "{name: c, login: x}, {name: d, login: x}", "{name: X}")
 		if pick("tenant", "tenant", "profile") == "profile" {
-			return profile("web", users)
+			return profile(users)
 		}
 		return declare(pick("a", "a-b", "c", "d")+pick("", ", labels: {skip: yes}"), "store: pg, users: ["+users+"]"+
 			pick("", ", profile: web")+pick("", ", database: a", ", database: a, schema: s", ", prefix: /a", ", prefix: /a/b"))
