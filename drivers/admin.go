@@ -9,6 +9,7 @@ import (
 	"github.com/grantd/grantd/internal/config"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/secret"
+	"github.com/grantd/grantd/internal/tenant"
 )
 
 // AdminSecret reads the admin's password afresh, or fetches a token, for one connection to an address.
@@ -31,6 +32,8 @@ func (o Options) AdminSecret(ctx context.Context, address string) (text secret.T
 func (o Options) AdminRefused(refusal error) error {
 	if o.Token != nil {
 		refusal = o.Token.Explain(refusal)
+	} else if o.Store.Auth == tenant.Password {
+		refusal = o.Store.Password.Explain(refusal)
 	}
 	return fault.New(fault.AdminRefused, fmt.Errorf("log in as %q: %w", o.Store.Admin, refusal))
 }

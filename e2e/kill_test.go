@@ -187,20 +187,26 @@ func TestKillsAtRandomMomentsLoseNothing(t *testing.T) {
 	s.run("apply")
 	s.run("plan", "--detailed-exitcode")
 	for _, l := range lives {
-		name := s.tenant(l.short)
-		must(t, s.login(name, "app").note())
-		for _, user := range []string{"app", "web", "reports"} {
-			delivered, err := readLogin(s.credentialFile(name, user))
-			switch access := l.users[user]; {
-			case access != "":
-				must(t, err)
-				delivered.expectNotes(t, l.notes+1)
-				if access == "readonly" && delivered.with(addNote) == nil {
-					t.Errorf("%s/%s can write", name, user)
-				}
-			case err == nil:
-				delivered.expectRefused(t)
+		s.expectUsers(s.tenant(l.short), l.users, l.notes)
+	}
+}
+
+// expectUsers fails unless just these users have their access to a tenant, and its notes are all there.
+func (s *site) expectUsers(name string, users map[string]string, notes int) {
+	t := s.t
+	t.Helper()
+	must(t, s.login(name, "app").note())
+	for _, user := range []string{"app", "web", "reports"} {
+		delivered, err := readLogin(s.credentialFile(name, user))
+		switch access := users[user]; {
+		case access != "":
+			must(t, err)
+			delivered.expectNotes(t, notes+1)
+			if access == "readonly" && delivered.with(addNote) == nil {
+				t.Errorf("%s/%s can write", name, user)
 			}
+		case err == nil:
+			delivered.expectRefused(t)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (s *site) stateDir() string { return filepath.Join(s.dir, ".grantd") }
 // configure writes the config.
 func (s *site) configure() {
 	s.t.Helper()
-	config := fmt.Sprintf("name: %s\nsource:\n  git: {url: %q}\n  interval: 100ms\n  %s\n%s\nstores:\n", s.name, s.repo, s.source, s.settings)
+	config := fmt.Appendf(nil, "name: %s\nsource:\n  git: {url: %q}\n  interval: 100ms\n  %s\n%s\nstores:\n", s.name, s.repo, s.source, s.settings)
 	for _, name := range slices.Sorted(maps.Keys(s.stores)) {
 		st := s.stores[name]
 		must(s.t, os.WriteFile(filepath.Join(s.dir, name+".password"), []byte(st.Password+"\n"), 0o600))
@@ -96,9 +96,9 @@ func (s *site) configure() {
 		if st.address != "" {
 			address, extra = st.address, fmt.Sprintf("advertise: %q, tls: {mode: disable}, %s", st.Address(), extra)
 		}
-		config += fmt.Sprintf("  %s: {url: \"%s://%s@%s\", passwordFile: %[1]s.password, %[5]s}\n", name, st.Version.Kind(), testenv.Admin, address, extra)
+		config = fmt.Appendf(config, "  %s: {url: \"%s://%s@%s\", passwordFile: %[1]s.password, %[5]s}\n", name, st.Version.Kind(), testenv.Admin, address, extra)
 	}
-	must(s.t, os.WriteFile(s.configFile(), []byte(config), 0o600))
+	must(s.t, os.WriteFile(s.configFile(), config, 0o600))
 }
 
 // behindProxy leads the admin's connections to a store through a proxy.

@@ -24,7 +24,7 @@ func historyCommand(a *app) *cobra.Command {
 			}
 			return show(a, output, history, func(p *report.Printer, h *report.History) {
 				if p.History(h); *limit > 0 && len(h.Events) == *limit {
-					p.Linef(report.Dim, "These are the newest %d events; --limit 0 shows all.", *limit)
+					p.Linef(report.Dim, "Older events are left out; --limit 0 shows all.")
 				}
 			})
 		})

@@ -22,7 +22,7 @@ func syncCommand(a *app) *cobra.Command {
 	}
 	output := outputFlag(cmd)
 	limited := timeoutFlag(cmd, 10*time.Minute)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(*cobra.Command, []string) error {
 		ctx, cancel := limited()
 		defer cancel()
 		err := a.withJournal(ctx, func(cfg *config.Config, journal *state.Journal) error {

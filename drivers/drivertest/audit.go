@@ -65,8 +65,8 @@ func verifyFindsFaults(t *testing.T, h *Harness) {
 		}
 		h.Converge()
 	}
-	tn.expectRows(1)
-	neighbour.expectRows(1)
+	tn.expectItsRow()
+	neighbour.expectItsRow()
 }
 
 func accessAgrees(t *testing.T, h *Harness) {
@@ -120,7 +120,7 @@ func discoverAndAdopt(t *testing.T, h *Harness) {
 	h.Converge()
 	stop()
 	tn.Expect(tenant.StateReady, "")
-	tn.expectRows(1)
+	tn.expectItsRow()
 	tn.expectAccess(reader, tenant.ReadOnly)
 	must(t, h.Dial(other.credential).Write(t.Context(), tn.Container, items))
 	if tn.HasCredential("app") {

@@ -46,7 +46,7 @@ func phases() []phase {
 	formerRefused := func(w *walk) { w.h.refused("the former credential", w.before, w.Container) }
 	unchanged := func(w *walk) {
 		w.expectCredential(writer, w.before)
-		w.expectRows(1)
+		w.expectItsRow()
 	}
 	return []phase{
 		{"create", func(w *walk) { w.Declare(deletable + staff) }, nothing, func(w *walk) {

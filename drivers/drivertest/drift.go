@@ -63,7 +63,7 @@ func (d Drift) repair(t *testing.T, h *Harness) {
 	expectSameRights(t, "after the sweep", rights, tn.rights(other.login))
 	tn.expectDriftJournaled()
 	tn.expectCredential(reader, delivered)
-	tn.expectRows(1)
+	tn.expectItsRow()
 	tn.expectStaff()
 	h.refused("the stranger", other.credential, tn.Container)
 	h.works("the stranger", other.credential, other.container)

@@ -36,7 +36,7 @@ func retireAndRestore(t *testing.T, h *Harness) {
 		t.Error("a connection from before the retirement can still read")
 	}
 	must(t, bystander.Write(t.Context(), neighbour.Container, items))
-	tn.expectRows(1)
+	tn.expectItsRow()
 
 	h.backend.DropLogin(t, tn.Login(reader)) // it too gets its password back
 	h.Advance(Grace - time.Minute)
@@ -63,7 +63,7 @@ func retireUser(t *testing.T, h *Harness) {
 	h.Advance(Grace)
 	h.Converge()
 	tn.expectGone(owner)
-	tn.expectRows(1)
+	tn.expectItsRow()
 	must(t, bystander.Write(t.Context(), tn.Container, items))
 	tn.expectAccess("heir", tenant.Owner)
 	tn.expectAccess(reader, tenant.ReadOnly)
@@ -100,7 +100,7 @@ func retainAndReturn(_ *testing.T, h *Harness) {
 	tn.outliveGrace()
 	tn.Expect(tenant.StateRetired, fault.Retained)
 	tn.expectGone(owner, writer, reader)
-	tn.expectRows(1)
+	tn.expectItsRow()
 
 	tn.Declare(staff)
 	h.Converge()
@@ -110,7 +110,7 @@ func retainAndReturn(_ *testing.T, h *Harness) {
 	tn.Approve()
 	h.Converge()
 	tn.Expect(tenant.StateReady, "")
-	tn.expectRows(1)
+	tn.expectItsRow()
 	tn.expectStaff()
 	h.refused("the former customer", old, tn.Container)
 }
@@ -125,7 +125,7 @@ func deleteAndReturn(t *testing.T, h *Harness) {
 	h.Converge()
 	h.Advance(Grace - time.Minute)
 	h.Converge()
-	tn.expectRows(1)
+	tn.expectItsRow()
 
 	h.Advance(time.Minute)
 	h.Converge()
@@ -133,14 +133,14 @@ func deleteAndReturn(t *testing.T, h *Harness) {
 	if h.backend.HasContainer(t, tn.Container) {
 		t.Fatalf("%s is still there", tn.Container)
 	}
-	neighbour.expectRows(1)
+	neighbour.expectItsRow()
 	neighbour.expectStaff()
 
 	tn.Declare(staff)
 	h.Converge()
 	tn.Expect(tenant.StateReady, "")
 	tn.make(items)
-	tn.expectRows(1)
+	tn.expectItsRow()
 	if tn.Credential(reader).Env["DB_USER"] != old.Env["DB_USER"] {
 		t.Error("the new tenant's login has another name")
 	}
@@ -153,7 +153,7 @@ func deleteNotAllowed(_ *testing.T, h *Harness) {
 	h.Converge()
 	tn.outliveGrace()
 	tn.Expect(tenant.StateRetired, fault.Retained)
-	tn.expectRows(1)
+	tn.expectItsRow()
 }
 
 func deletedDataBack(_ *testing.T, h *Harness) {
@@ -167,7 +167,7 @@ func deletedDataBack(_ *testing.T, h *Harness) {
 	h.Advance(2 * Grace)
 	h.Converge()
 	tn.Expect(tenant.StateBlocked, fault.DataBack)
-	tn.expectRows(1)
+	tn.expectItsRow()
 }
 
 func vanishedContainer(t *testing.T, h *Harness) {

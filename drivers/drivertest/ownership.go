@@ -38,7 +38,7 @@ func strangersContainer(_ *testing.T, h *Harness) {
 	healthy.Expect(tenant.StateReady, "")
 
 	tn.outliveGrace()
-	tn.expectRows(1)
+	tn.expectItsRow()
 	h.works("the stranger", other.credential, other.container)
 }
 
@@ -105,7 +105,7 @@ func secondInstance(_ *testing.T, h *Harness) {
 
 	h.Advance(2 * Grace)
 	h.Converge()
-	tn.expectRows(1)
+	tn.expectItsRow()
 	tn.expectStaff()
 	own.expectStaff()
 }
@@ -126,7 +126,7 @@ func lostJournal(t *testing.T, h *Harness) {
 	h.Converge()
 	tn.Expect(tenant.StateReady, "")
 	leaver.Expect(tenant.StateRetired, fault.InGrace)
-	leaver.expectRows(1)
+	leaver.expectItsRow()
 	expectSameFiles(t, files, h.credentialFiles())
 	tn.expectStaff()
 

@@ -241,10 +241,10 @@ func (tn *Tenant) expectCredential(user string, was credential.Credential) {
 	}
 }
 
-func (tn *Tenant) expectRows(want int) {
+func (tn *Tenant) expectItsRow() {
 	tn.h.t.Helper()
-	if got := tn.rows(); got != want {
-		tn.h.t.Errorf("%s has %d rows, not %d", tn.Container, got, want)
+	if got := tn.rows(); got != 1 {
+		tn.h.t.Errorf("%s has %d rows, not its one", tn.Container, got)
 	}
 }
 

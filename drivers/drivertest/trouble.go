@@ -47,7 +47,7 @@ func tenantHoldsLocks(t *testing.T, h *Harness) {
 		t.Error("the connection that held the locks can still read")
 	}
 	h.refused("the owner", tn.Credential(owner), tn.Container)
-	tn.expectRows(1)
+	tn.expectItsRow()
 }
 
 func hungConnection(t *testing.T, h *Harness) {

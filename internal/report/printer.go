@@ -46,7 +46,7 @@ type Printer struct {
 // IsTerminal reports whether a writer is a terminal that understands escape codes.
 func IsTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" //nolint:gosec // a descriptor fits an int
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
 // NewPrinter returns a printer for a writer.

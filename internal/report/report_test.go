@@ -24,7 +24,8 @@ func TestTextFromARepositoryOrAServerCannotDriveATerminal(t *testing.T) {
 	if err := p.Flush(); err != nil {
 		t.Fatal(err)
 	}
-	if got := out.String(); strings.ContainsAny(got, "\x1b\r\u202e\x9b") || !strings.Contains(got, `a\x1b[2J\r\u202e`) {
+	if got := out.String(); strings.ContainsAny(got, "\x1b\r\u202e") || strings.Contains(got, "\x9b") ||
+		!strings.Contains(got, `a\x1b[2J\r\u202e`) {
 		t.Errorf("the output is %q", got)
 	}
 }

@@ -66,8 +66,10 @@ func (p *Printer) Tenant(s *Status) {
 	for _, u := range t.Users {
 		note := ""
 		switch {
+		case u.Retired && u.RemovedAt.After(p.now):
+			note = "retired, and removed " + Relative(u.RemovedAt, p.now)
 		case u.Retired:
-			note = strings.TrimSuffix("retired, and removed "+Relative(u.RemovedAt, p.now), ", and removed ")
+			note = "retired"
 		case !u.OverlapEndsAt.IsZero():
 			note = "its previous credential ends " + Relative(u.OverlapEndsAt, p.now)
 		}

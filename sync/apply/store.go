@@ -179,7 +179,7 @@ func (s *store) setStatus(update *state.Update, status tenant.Status, shown bool
 	s.logTrouble(status)
 	old, had := s.statuses[status.Name]
 	switch {
-	case shown && !(had && tenant.Same(&old, &status)):
+	case shown && (!had || !tenant.Same(&old, &status)):
 		s.statuses[status.Name] = status
 		update.Statuses = append(update.Statuses, status)
 	case !shown && had:

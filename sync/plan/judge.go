@@ -66,7 +66,7 @@ func (s *Step) judgeContainer(survey drivers.Survey, seen *Seen) bool {
 			"to put schemas in it, list it in the adoptable of store %q", r.Container.Database, s.Store.Name))
 	case !exists || r.Adopted:
 		return false
-	case last != nil && last.Phase == tenant.Deleted && !(r.Spec.Adopt && s.approved(fault.DataBack)):
+	case last != nil && last.Phase == tenant.Deleted && (!r.Spec.Adopt || !s.approved(fault.DataBack)):
 		seen.DataBack = true
 	case r.Spec.Adopt && s.Store.Adoptable.Match(r.Container.Name()):
 		seen.AdoptContainer = true

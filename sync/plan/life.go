@@ -48,7 +48,11 @@ func (s *Step) undeclared() {
 			return
 		}
 		r.Phase, r.Spec.Paused = tenant.Retired, false
-		s.act("retire the tenant: its logins are locked, and its data stays")
+		fate := "its data stays"
+		if s.mayDelete() {
+			fate = "its data is deleted when the grace ends"
+		}
+		s.act("retire the tenant: its logins are locked, and %s", fate)
 		s.retireUsers(func(string) bool { return true })
 	case r.Phase == tenant.Retired && s.mayEndGrace():
 		s.endGraces(func(string) bool { return true })

@@ -56,8 +56,8 @@ func (s *Step) renamed(d *admit.Declaration) error {
 		if u == nil || !u.Claimed[0] {
 			continue
 		}
-		was, field := u.Declared, ""
-		switch {
+		var field string
+		switch was := u.Declared; {
 		case now.Login != was.Login && d.Names.Users[i].Login != u.Names.Login:
 			field = "login"
 		case now.Auth != was.Auth && (now.Auth.Cloud() || was.Auth.Cloud()):
@@ -121,13 +121,17 @@ func (s *Step) describeClash(claim tenant.Claim, h holder) string {
 	}
 	if h.User != "" {
 		owner = fmt.Sprintf("user %q of %s", h.User, owner)
-	} else if claim.Resource.String() != r.Container.String() {
+	} else if claim.String() != r.Container.String() {
 		owner += ", which has " + r.Container.String()
 	}
+	mend := "choose another name"
 	if r.Instance != s.Instance {
 		owner += fmt.Sprintf(" and is managed by instance %q", r.Instance)
+		if r.Tenant == s.Tenant {
+			mend = "if that was the `name` in this config, put it back, or else " + mend
+		}
 	}
-	return fmt.Sprintf("%s is in use by %s; choose another name", claim.Resource, owner)
+	return fmt.Sprintf("%s is in use by %s; %s", claim.Resource, owner, mend)
 }
 
 // fieldOf names the field that a claim comes from.
