@@ -103,6 +103,21 @@ func TestInABrowser(t *testing.T) {
 		}
 	})
 
+	run("a routine shows only what lets a user run it", func(*testing.T) {
+		for store, reader := range map[string]string{"pg": "via readonly, unless SECURITY DEFINER", "my": "–"} {
+			update := fleet(1)
+			record := update.Records[0]
+			record.Spec.Store, update.Statuses[0].Store = store, store
+			record.Users = []tenant.UserRecord{
+				{Declared: tenant.User{Name: "reader", Access: tenant.ReadOnly}},
+				{Declared: tenant.User{Name: "wide", Grants: []tenant.Grant{{Privileges: []string{"select", "execute"}}}}},
+				{Declared: tenant.User{Name: "narrow", Grants: []tenant.Grant{{Routine: "pay", Privileges: []string{"execute"}}}}},
+			}
+			b.open(site(update) + "/tenant?name=acme")
+			b.expect(`$$("#access tbody tr:last-child td").map(c => c.innerText.trim()).join("|")`, reader+"|via execute|execute")
+		}
+	})
+
 	run("people's text stays text", func(*testing.T) {
 		const markup = `<img src=x>"&../`
 		update := fleet(1)

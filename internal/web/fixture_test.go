@@ -37,7 +37,10 @@ func serve(t testing.TB, update state.Update) *httptest.Server {
 	must(t, journal.Commit(t.Context(), state.Update{Outcomes: update.Intents}))
 	server := httptest.NewServer(web.Handler(web.Site{
 		Version: "0.1.0", Journal: journal, Log: slog.New(slog.DiscardHandler),
-		Config: &config.Config{Name: "prod", HTTP: config.HTTP{StatusPage: "grantd.internal:9465", StatusPageHosts: []string{"Status.example.com"}}},
+		Config: &config.Config{
+			Name: "prod", Stores: map[string]config.Store{"pg": {Kind: tenant.Postgres}, "my": {Kind: tenant.MySQL}},
+			HTTP: config.HTTP{StatusPage: "grantd.internal:9465", StatusPageHosts: []string{"Status.example.com"}},
+		},
 	}))
 	t.Cleanup(server.Close)
 	return server

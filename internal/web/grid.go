@@ -36,7 +36,7 @@ type cell struct {
 	Inherited  []string // what the user has on the container, schemas or prefixes around the object
 }
 
-func newGrid(record *tenant.Record) grid {
+func newGrid(record *tenant.Record, kind tenant.Kind) grid {
 	var g grid
 	whole := row{containerObject(record.Container), make([]cell, len(record.Users))}
 	server := row{object{Kind: "server"}, make([]cell, len(record.Users))}
@@ -63,7 +63,7 @@ func newGrid(record *tenant.Record) grid {
 		r := row{part, parts[part]}
 		for i, outer := range enclosing {
 			if i == 0 || outer.holds(part) {
-				r.inherit(outer)
+				r.inherit(outer, kind)
 			}
 		}
 		if g.Rows = append(g.Rows, r); part.schema == "" {
@@ -85,13 +85,24 @@ func (c *cell) add(grant tenant.Grant) {
 	}
 }
 
-func (r row) inherit(outer row) {
+// inherit passes on only what reaches this kind of object. A reader could write through a routine, so
+// readonly gets none on MySQL, and only some on PostgreSQL.
+func (r row) inherit(outer row, kind tenant.Kind) {
+	routine := r.Kind == "routine"
 	for i, from := range outer.Cells {
 		c := &r.Cells[i]
-		if from.Preset != "" {
+		switch {
+		case from.Preset == "":
+		case !routine || from.Preset != tenant.ReadOnly:
 			c.Inherited = append(c.Inherited, string(from.Preset))
+		case kind == tenant.Postgres:
+			c.Inherited = append(c.Inherited, "readonly, unless SECURITY DEFINER")
 		}
-		c.Inherited = append(c.Inherited, from.Privileges...)
+		for _, privilege := range from.Privileges {
+			if r.Kind == "schema" || routine == (privilege == "execute" || privilege == "alter routine") {
+				c.Inherited = append(c.Inherited, privilege)
+			}
+		}
 	}
 }
 

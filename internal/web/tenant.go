@@ -41,7 +41,7 @@ func (s Site) tenant(r *http.Request) (string, tenantPage, error) {
 	// If its store was edited, the tenant is blocked and its only live record is on the old one.
 	for _, record := range records {
 		if record.Phase.Live() && (p.Grid.Users == nil || record.Spec.Store == p.Store) {
-			p.Grid = newGrid(record.Record)
+			p.Grid = newGrid(record.Record, s.Config.Stores[record.Spec.Store].Kind)
 		}
 	}
 	return name, p, nil

@@ -116,9 +116,9 @@ func render[T any](s Site, file string, read func(*http.Request) (title string, 
 
 func number(n int) string { return humanize.Comma(int64(n)) }
 
-// lines is text.Printable for a message, whose own line breaks stay.
+// lines is text.Printable for a message, whose own line breaks and indents stay.
 func lines(message string) string {
-	parts := strings.Split(message, "\n")
+	parts := strings.Split(strings.ReplaceAll(message, "\t", "  "), "\n")
 	for i, part := range parts {
 		parts[i] = text.Printable(part)
 	}
