@@ -124,6 +124,15 @@ func TestDoctorNamesWhatIsWrongOnThisMachine(t *testing.T) {
 			s.configure()
 			s.lack("credentials", "not a directory")
 		},
+		"a missing CA file": func(t *testing.T, s *site) {
+			s.stores["pg"].settings = "tls: {caFile: ca.pem}"
+			s.configure()
+			contains(t, s.lack("store pg", "ca.pem"), "stores.pg.tls")
+		},
+		"a missing database": func(t *testing.T, s *site) {
+			s.rewriteConfig(s.stores["pg"].Address(), s.stores["pg"].Address()+"/absent")
+			contains(t, s.lack("store pg", "absent"), "a database that exists")
+		},
 		"a password that all can read": func(t *testing.T, s *site) {
 			must(t, os.Chmod(filepath.Join(s.dir, "pg.password"), 0o644))
 			warnings := s.diagnosis("config", check.Warning)

@@ -33,6 +33,9 @@ func checkStore(ctx context.Context, store config.Store, driver drivers.Driver) 
 	if _, err := store.Password.Read(); err != nil {
 		return []check.Finding{check.Fail(err.Error(), provide(store.Password, "the admin's password"))}
 	}
+	if _, err := store.TLS.Config(store.Addresses[0]); err != nil {
+		return []check.Finding{check.Fail(err.Error(), "put a PEM file there, or correct its path in stores."+store.Name+".tls")}
+	}
 	session, err := driver.Connect(ctx)
 	if err != nil {
 		return []check.Finding{check.Fail(err.Error(), mendConnection(store, err))}
@@ -65,6 +68,8 @@ func mendLogin(store config.Store, key string, reason fault.Reason, err error) s
 	switch {
 	case strings.Contains(err.Error(), "pg_hba.conf"):
 		return fmt.Sprintf("let %q reach every database from this machine, with a line in pg_hba.conf such as: hostssl all %[1]q ADDRESS/32 scram-sha-256", store.Admin)
+	case strings.Contains(err.Error(), "SQLSTATE 3D000"):
+		return "end " + key + ".url with a database that exists, such as /postgres; grantd makes the tenants' own"
 	case reason == fault.AdminRefused && store.Auth.Cloud():
 		return fmt.Sprintf("make grantd's cloud identity the server's login %q, or correct the name in %s.url", store.Admin, key)
 	case reason == fault.AdminRefused && store.Password.IsSet():
