@@ -101,7 +101,7 @@ func TestAPasswordIsInItsCredentialAndNowhereElse(t *testing.T) {
 	s.commit()
 	record := func(args ...string) {
 		for _, form := range []string{"text", "json"} {
-			places["grantd "+strings.Join(args, " ")] += s.try(append(args, "--log-level=debug", "--output="+form)...).String()
+			places["grantd "+strings.Join(args, " ")] += s.run(append(args, "--log-level=debug", "--output="+form)...)
 			for _, name := range names {
 				if l, err := readLogin(s.credentialFile(name, "app")); err == nil {
 					passwords[l["DB_PASSWORD"]] = true
@@ -126,6 +126,9 @@ func TestAPasswordIsInItsCredentialAndNowhereElse(t *testing.T) {
 	record("rotate", "--revoke", names[0])
 	for _, command := range []string{"status", "history", "verify", "doctor", "validate"} {
 		record(command)
+	}
+	for store := range s.stores {
+		record("import", store)
 	}
 	places["the daemon's log"] = d.log()
 
