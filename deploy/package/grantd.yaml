@@ -2,7 +2,6 @@
 # Every key is described in /usr/share/doc/grantd/docs.
 
 name: prod # written into each tenant's record as its owner; keep it once tenants exist
-stateDir: /var/lib/grantd
 
 source:
   dir: /etc/grantd/tenants
