@@ -125,6 +125,31 @@ func TestALostJournalDoesNotLetAMovedTenantStartAgainEmpty(t *testing.T) {
 	expectIntact(t, e.login(moved, "app"))
 }
 
+func TestAMovedTenantKeepsItsCredentialWhenTheJournalIsLostAndItsStoreIsDown(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, map[string]*testenv.Server{"pg": testenv.Shared(t, testenv.Postgres18), "my": testenv.Shared(t, testenv.MariaDB)})
+	moved := s.declare("moved", "my", owner)
+	s.apply()
+	before := s.noteEach(moved)[0]
+
+	s.declare("moved", "pg", owner)
+	other := s.declare("other", "pg", owner)
+	s.commit()
+	must(t, os.Remove(s.journalFile()))
+	s.behindProxy("my").Break()
+	contains(t, s.exits(1, "apply"), `may live on store "my"`)
+	s.expect(tenant.StateReady, "", other)
+	if !maps.Equal(before, s.login(moved, "app")) {
+		t.Fatal("its credential now leads to the new store")
+	}
+
+	s.stores["my"].address = ""
+	s.configure()
+	s.exits(1, "apply")
+	s.expect(tenant.StateBlocked, fault.Moved, moved)
+	expectIntact(t, s.login(moved, "app"))
+}
+
 func TestAStoreRestoredFromAnOlderBackupIsMendedAndDropsNothingAgain(t *testing.T) {
 	t.Parallel()
 	for _, version := range []testenv.Version{testenv.Postgres18, testenv.MariaDB, testenv.Etcd37} {

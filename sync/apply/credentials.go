@@ -45,6 +45,11 @@ func (b *batch) renew(ctx context.Context, jobs []*job) {
 		for _, u := range j.step.Holders() {
 			found := all[0]
 			all = all[1:]
+			if j.step.Old == nil && len(found.Env) > 0 {
+				if err := b.mayLiveElsewhere(); err != nil {
+					j.halt(err)
+				}
+			}
 			if err := errors.Join(found.Err, caErr); err != nil {
 				j.fail(sinkError("read", u.Declared.Name, err))
 			} else if err := b.renewUser(j, u, found, ca); err != nil {

@@ -2,6 +2,8 @@ package apply
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -39,7 +41,10 @@ func (s *store) glance(ctx context.Context) {
 		return
 	}
 	defer session.Close()
-	entries, _ := session.ReadLedger(ctx, drivers.AllInstances)
+	entries, err := session.ReadLedger(ctx, drivers.AllInstances)
+	if err != nil {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.glanced = map[string]bool{}
@@ -48,6 +53,20 @@ func (s *store) glance(ctx context.Context) {
 			s.glanced[r.Tenant] = true
 		}
 	}
+}
+
+// mayLiveElsewhere objects to making a tenant that already has a credential, while some store's
+// ledger has never been read.
+func (s *store) mayLiveElsewhere() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.Drivers)) {
+		if other := s.stores[name]; other != s && other.status.SweptAt.IsZero() && other.glanced == nil {
+			return fault.New(fault.Unreachable, fmt.Errorf("it has a credential already, so it may live on store %q, which has not answered yet; "+
+				"it waits for that store, or for the credential to be removed", name))
+		}
+	}
+	return nil
 }
 
 // houses reports whether a name has a live tenant on this store.
