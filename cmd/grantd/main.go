@@ -65,7 +65,7 @@ func rootCommand(a *app) *cobra.Command {
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
-			command.GroupID = title
+			command.GroupID, command.Args = title, withUsage(command.Args)
 			root.AddCommand(command)
 		}
 	}
@@ -75,4 +75,14 @@ func rootCommand(a *app) *cobra.Command {
 	group("Audit", auditCommands(a)...)
 	root.AddCommand(versionCommand(a))
 	return root
+}
+
+// withUsage makes a refusal of a command's arguments show what it takes.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := check(cmd, args); err != nil {
+			return fmt.Errorf("%w; usage: %s", err, cmd.UseLine())
+		}
+		return nil
+	}
 }

@@ -68,7 +68,7 @@ func newSink(cfg *config.Config) (credential.Sink, error) {
 func loadRules(cfg *config.Config) (*policies.Rules, error) {
 	var all []policies.File
 	for _, path := range cfg.Policies {
-		data, err := os.ReadFile(path) //nolint:gosec // the operator's config names it
+		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("read policies: %w", err)
 		}
