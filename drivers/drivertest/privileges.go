@@ -137,16 +137,23 @@ func changedGrants(t *testing.T, h *Harness) {
 	tn.expectAccess(clerk, tenant.ReadWrite)
 }
 
-func pendingGrant(_ *testing.T, h *Harness) {
+func pendingGrant(t *testing.T, h *Harness) {
 	tn := h.Tenant("acme")
 	tn.Declare(staff + "- {name: clerk, grants: [" + h.readGrant(items) + "]}")
 	h.Converge()
 	tn.Expect(tenant.StatePending, fault.MissingObject)
 	delivered := tn.Credential("clerk")
 
+	h.backend.DropLogin(t, tn.Login(reader))
+	h.Converge()
+	tn.expectDriftJournaled()
+
 	tn.make(items)
 	h.Converge()
 	tn.Expect(tenant.StateReady, "")
+	if last := tn.History()[0]; last.Cause != tenant.CauseDeclared {
+		t.Errorf("the grant that waited is journaled as %s", last.Cause)
+	}
 	tn.expectCredential("clerk", delivered)
 	tn.expectAccess("clerk", tenant.ReadOnly)
 }

@@ -39,8 +39,8 @@ type job struct {
 	seen plan.Seen
 	step *plan.Step
 	// stored is the record as the books have it: the step's old one, and later its intent.
-	stored     *tenant.Record
-	unfinished bool
+	stored  *tenant.Record
+	backlog plan.Backlog
 
 	parcels  []parcel
 	target   drivers.Target
@@ -133,8 +133,11 @@ func (b *batch) advance(jobs []*job) {
 		if step.Old == nil {
 			continue
 		}
-		status := b.statuses[j.name]
-		j.unfinished = b.unsettled[step.Old.ID] || status.Reason == fault.MissingObject || !step.Old.Built
+		if b.unsettled[step.Old.ID] || !step.Old.Built {
+			j.backlog = plan.Unfinished
+		} else if b.statuses[j.name].Reason == fault.MissingObject {
+			j.backlog = plan.AwaitedGrants
+		}
 		for _, user := range b.refused[j.name] {
 			if u := step.Next.User(user); u != nil {
 				u.Resend = true

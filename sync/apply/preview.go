@@ -83,7 +83,7 @@ func (b *batch) planned(j *job) (p Planned, shown bool) {
 	if j.halted {
 		j.step.Next = j.step.Record
 	} else if j.step.Next != nil {
-		p.Work = j.step.Explain(j.changes, j.step.Actions, j.unfinished)
+		p.Work = j.step.Explain(j.changes, j.step.Actions, j.backlog)
 		if len(j.changes) > 0 {
 			p.Statements = b.link.Statements(drivers.Work{Target: j.target, Live: j.survey.Live, Changes: j.changes})
 		}

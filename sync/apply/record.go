@@ -111,7 +111,7 @@ func (b *batch) explain(j *job) []*state.Event {
 		changes = slices.DeleteFunc(slices.Clone(changes), func(c fact.Change) bool { return journaled[c] })
 	}
 	var events []*state.Event
-	for _, part := range j.step.Explain(changes, j.step.Actions, j.unfinished) {
+	for _, part := range j.step.Explain(changes, j.step.Actions, j.backlog) {
 		events = append(events, &state.Event{
 			Time: b.now(), Tenant: j.name, Store: b.config.Name,
 			Revision: j.step.Revision.ID, Author: j.step.Revision.Author,

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/tenant"
 )
@@ -12,36 +14,44 @@ type Explained struct {
 	Actions []string
 }
 
-// Explain groups a step's actions and changes by cause. Unfinished says that an earlier pass left
-// declared work undone, so that a difference need not be drift.
-func (s *Step) Explain(changes []fact.Change, actions []string, unfinished bool) []Explained {
+// Backlog is the declared work that an earlier pass left undone, which is therefore no drift.
+type Backlog int
+
+// The backlogs.
+const (
+	NoBacklog     Backlog = iota
+	AwaitedGrants         // on objects that were missing
+	Unfinished            // anything
+)
+
+// Explain groups a step's actions and changes by cause.
+func (s *Step) Explain(changes []fact.Change, actions []string, backlog Backlog) []Explained {
 	if len(changes)+len(actions) == 0 {
 		return nil
 	}
 	if cause, ok := s.lifeCause(); ok {
 		return []Explained{{Cause: cause, Changes: changes, Actions: actions}}
 	}
-	rotation, rest := Explained{Cause: tenant.CauseRotation}, Explained{Cause: tenant.CauseDrift}
-	if unfinished {
-		rest.Cause = tenant.CauseDeclared
+	parts := []Explained{{Cause: tenant.CauseDeclared}, {Cause: tenant.CauseDrift}, {Cause: tenant.CauseRotation}}
+	declared, drift, rotation := &parts[0], &parts[1], &parts[2]
+	rest := drift
+	if backlog == Unfinished {
+		rest = declared
 	}
 	for _, c := range changes {
+		part := rest
 		if s.rotates(c) && s.turning(c) {
-			rotation.Changes = append(rotation.Changes, c)
-		} else {
-			rest.Changes = append(rest.Changes, c)
+			part = rotation
+		} else if backlog == AwaitedGrants && c.Op == fact.Add && c.Kind == fact.Privilege {
+			part = declared
 		}
+		part.Changes = append(part.Changes, c)
 	}
-	switch {
-	case len(rotation.Changes) == 0:
-		rest.Actions = actions
-		return []Explained{rest}
-	case len(rest.Changes) == 0:
-		rotation.Actions = actions
-		return []Explained{rotation}
+	if len(rotation.Changes) > 0 {
+		rest = rotation
 	}
-	rotation.Actions = actions
-	return []Explained{rest, rotation}
+	rest.Actions = actions
+	return slices.DeleteFunc(parts, func(part Explained) bool { return len(part.Changes)+len(part.Actions) == 0 })
 }
 
 func (s *Step) turning(c fact.Change) bool {
