@@ -131,13 +131,13 @@ func TestThePullRequestWorkflowPostsTheDiffAndThenFailsOnAProblem(t *testing.T) 
 	s.write("tenants/b.yaml", declaration("b", "", "store: pg, database: postgres"))
 	s.commit()
 	// GitHub's client is a function that prints the file which its last argument names.
-	script := `gh() { echo "posting to $3"; cat "${@: -1}"; }` + "\n"
+	script := []string{`gh() { echo "posting to $3"; cat "${@: -1}"; }`}
 	for _, step := range workflow.Jobs["review"].Steps {
 		if step.Name != "Install grantd" {
-			script += step.Run + "\n"
+			script = append(script, step.Run)
 		}
 	}
-	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "bash"), "-eo", "pipefail", "-c", script)
+	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "bash"), "-eo", "pipefail", "-c", strings.Join(script, "\n"))
 	cmd.Dir, cmd.Env = s.repo, []string{
 		"PATH=" + filepath.Dir(testenv.Grantd(t)) + ":" + os.Getenv("PATH"),
 		"RUNNER_TEMP=" + s.dir, "GITHUB_STEP_SUMMARY=" + filepath.Join(s.dir, "summary"), "NUMBER=7",

@@ -54,7 +54,7 @@ func namesIn(d yamlx.Document) (names []yamlx.Document) {
 // looksCut reports whether a document is the first few characters of a declaration.
 func looksCut(d yamlx.Document) bool {
 	if word := d.Text(); word != "" {
-		return strings.HasPrefix("apiVersion", word) || strings.Trim(word, "-") == ""
+		return slices.ContainsFunc([]string{"apiVersion", "---"}, func(start string) bool { return strings.HasPrefix(start, word) })
 	}
 	apiVersion := d.Get("apiVersion")
 	return apiVersion.Exists() && !d.Get("kind").Exists() && strings.HasPrefix(group, apiVersion.Text())
