@@ -56,13 +56,13 @@ func (a *app) apply(ctx context.Context, output *choice) error {
 		})
 	}
 
-	err = writing(ctx, options, func(l *loop.Loop) (err error) {
+	err = writing(ctx, options, func(l *loop.Loop) error {
 		defer progress.Done()
 		if err := l.Once(ctx); err != nil {
 			return err
 		}
-		result.Status, err = report.ReadStatus(ctx, l.Journal, "")
-		return err
+		result.Status = report.NewStatus(l.Statuses())
+		return nil
 	})
 	if _, busy := errors.AsType[*state.BusyError](err); busy {
 		return fmt.Errorf("%w; to make a running daemon do a pass now, use `grantd sync`", err)

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -66,12 +67,26 @@ func (d *driver) connConfig(address, database, login string, password secret.Tex
 	return c, nil
 }
 
-func dial(ctx context.Context, c *pgx.ConnConfig) (*pgx.Conn, error) {
+func (d *driver) dial(ctx context.Context, address string, c *pgx.ConnConfig) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
+	if len(c.Fallbacks) == 0 {
+		return pgx.ConnectConfig(ctx, c)
+	}
+	// To be refused TLS costs the server a process, so what worked last is tried first.
+	if _, plain := d.withoutTLS.Load(address); plain {
+		c.TLSConfig, c.Fallbacks[0].TLSConfig = nil, c.TLSConfig
+	}
 	conn, err := pgx.ConnectConfig(ctx, c)
+	if err == nil {
+		if _, secure := conn.PgConn().Conn().(*tls.Conn); secure {
+			d.withoutTLS.Delete(address)
+		} else {
+			d.withoutTLS.Store(address, true)
+		}
+	}
 	var joined interface{ Unwrap() []error }
-	if len(c.Fallbacks) == 0 || !errors.As(err, &joined) {
+	if !errors.As(err, &joined) {
 		return conn, err
 	}
 	// Where TLS is optional, a refusal of it is beside the point. What counts is the server's last word.
@@ -101,7 +116,7 @@ func (d *driver) dialTenant(ctx context.Context, database, login string, passwor
 		if c.TLSConfig != nil {
 			c.TLSConfig.Certificates = nil
 		}
-		if conn, err = dial(ctx, c); !isStoreWide(classify(err)) {
+		if conn, err = d.dial(ctx, address, c); !isStoreWide(classify(err)) {
 			break
 		}
 	}
@@ -121,7 +136,7 @@ func (d *driver) dialAdmin(ctx context.Context, address, database string) (*conn
 	d.pin(c.RuntimeParams, database)
 	conn := &connection{database: database}
 	c.OnNotice = conn.notice
-	conn.Conn, err = dial(ctx, c)
+	conn.Conn, err = d.dial(ctx, address, c)
 	if hasCode(err, codeWrongPassword, codeNotAuthorized) {
 		return nil, d.AdminRefused(err)
 	}

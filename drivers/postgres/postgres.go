@@ -23,6 +23,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -32,10 +33,14 @@ import (
 	"github.com/grantd/grantd/internal/secret"
 )
 
-type driver struct{ drivers.Options }
+type driver struct {
+	drivers.Options
+	// withoutTLS has the addresses where TLS is optional, and the last connection did without.
+	withoutTLS sync.Map
+}
 
 // New returns the driver for one PostgreSQL store.
-func New(options drivers.Options) drivers.Driver { return &driver{options} }
+func New(options drivers.Options) drivers.Driver { return &driver{Options: options} }
 
 func (d *driver) Env(c drivers.Credential) map[string]string {
 	address := d.Store.Advertise[0]

@@ -21,14 +21,18 @@ const (
 // Pace sets the collector's pace now and after each collection, unless $GOGC has.
 func Pace() {
 	if os.Getenv("GOGC") == "" {
-		pace(struct{}{})
+		pace(debug.SetMemoryLimit(-1)) // which only reads the limit that $GOMEMLIMIT set
 	}
 }
 
-func pace(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(max(leastPercent, 100*leastRoom/max(live[0].Value.Uint64(), firstHeap))))
+func pace(ceiling int64) {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := max(int64(sample[0].Value.Uint64()), firstHeap) //nolint:gosec // no heap is that large
+	room := max(leastRoom, live*leastPercent/100)
+	debug.SetGCPercent(int(100 * room / live))
+	// A busy program may call this late, and the percentage is far too much for a heap that has grown.
+	debug.SetMemoryLimit(min(ceiling, 2*(live+room)))
 	// The next collection finds this unreachable. It holds a pointer so as not to share its memory.
-	runtime.AddCleanup(new(*byte), pace, struct{}{})
+	runtime.AddCleanup(new(*byte), pace, ceiling)
 }

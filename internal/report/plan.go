@@ -55,7 +55,7 @@ func NewPlan(plan *loop.Plan, statements bool) *Plan {
 			report.Work = append(report.Work, work)
 		}
 	}
-	report.Status = newStatus(plan.Source, plan.Stores, tenants)
+	report.Status = NewStatus(plan.Source, plan.Stores, tenants)
 	return report
 }
 

@@ -10,7 +10,7 @@ import (
 
 func TestTextFromARepositoryOrAServerCannotDriveATerminal(t *testing.T) {
 	const hostile = "a\x1b[2J\r\u202e\x9b"
-	status := newStatus(
+	status := NewStatus(
 		state.Source{Revision: "abc", Author: hostile, Error: hostile, Problems: []string{hostile}},
 		[]state.StoreStatus{{Name: "pg", Reason: "Down", Message: hostile}},
 		[]tenant.Status{{Name: hostile, State: tenant.StateBlocked, Message: hostile, File: hostile, Notes: []string{hostile}, Users: []tenant.UserStatus{{Login: hostile}}}},
@@ -31,7 +31,7 @@ func TestTextFromARepositoryOrAServerCannotDriveATerminal(t *testing.T) {
 }
 
 func TestANameOnTwoStoresShowsItsMostUrgentStatus(t *testing.T) {
-	status := newStatus(state.Source{}, nil, []tenant.Status{
+	status := NewStatus(state.Source{}, nil, []tenant.Status{
 		{Name: "acme", Store: "a", State: tenant.StateRetired},
 		{Name: "acme", Store: "b", State: tenant.StateReady},
 		{Name: "zeta", Store: "a", State: tenant.StateRetired},

@@ -47,7 +47,7 @@ func ReadStatus(ctx context.Context, journal *state.Journal, name string) (*Stat
 	if name != "" && len(tenants) == 0 {
 		return nil, &UnknownTenantError{name}
 	}
-	return newStatus(source, stores, tenants), nil
+	return NewStatus(source, stores, tenants), nil
 }
 
 // UnknownTenantError says that the journal knows no tenant of a name.
@@ -57,9 +57,9 @@ func (e *UnknownTenantError) Error() string {
 	return fmt.Sprintf("there is no tenant %q; `grantd status` lists them", e.Name)
 }
 
-// newStatus takes tenants in order of name. Of a name's statuses on several stores, such as retained
+// NewStatus takes tenants in order of name. Of a name's statuses on several stores, such as retained
 // data on one and a new tenant on another, it keeps the one that most needs attention.
-func newStatus(source state.Source, stores []state.StoreStatus, tenants []tenant.Status) *Status {
+func NewStatus(source state.Source, stores []state.StoreStatus, tenants []tenant.Status) *Status {
 	s := &Status{
 		Revision: source.Revision, Stores: append([]state.StoreStatus{}, stores...), Tenants: make([]tenant.Status, 0, len(tenants)),
 		Source: Source{Author: source.Author, Time: source.Time, FetchedAt: source.FetchedAt, Error: source.Error, Problems: source.Problems},

@@ -1,7 +1,10 @@
 package tenant
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -22,14 +25,46 @@ func (p Position) String() string {
 // Origin says where a declaration and each of its fields were typed.
 type Origin struct {
 	Position
-	Fields []Field `json:"fields,omitempty"`
+	Fields Fields `json:"fields,omitempty"`
 }
 
 // Field is the position of one value. Paths start below spec, as in users[0].access; the others
-// start with metadata. A user that came from a profile has its position in the profile's file.
+// start with metadata. With no file it is in its origin's; a profile's user is in the profile's.
 type Field struct {
-	Path string `json:"path"`
+	Path string
 	Position
+}
+
+// Fields is stored as text, with a line such as "9:21 users[0].access" for each, because as objects
+// they were most of what reading a journal costs. Only fields in their origin's own file are stored.
+type Fields []Field
+
+// MarshalText leaves out the files' names.
+func (fs Fields) MarshalText() (text []byte, _ error) {
+	for _, f := range fs {
+		if !strings.Contains(f.Path, "\n") {
+			text = fmt.Appendf(text, "%d:%d %s\n", f.Line, f.Column, f.Path)
+		}
+	}
+	return text, nil
+}
+
+// UnmarshalText reads what MarshalText wrote.
+func (fs *Fields) UnmarshalText(text []byte) error {
+	*fs = make(Fields, 0, bytes.Count(text, []byte("\n")))
+	for entry := range strings.Lines(string(text)) {
+		place, path, _ := strings.Cut(strings.TrimSuffix(entry, "\n"), " ")
+		line, column, _ := strings.Cut(place, ":")
+		f := Field{Path: path}
+		var lineErr, columnErr error
+		f.Line, lineErr = strconv.Atoi(line)
+		f.Column, columnErr = strconv.Atoi(column)
+		if err := cmp.Or(lineErr, columnErr); err != nil {
+			return err
+		}
+		*fs = append(*fs, f)
+	}
+	return nil
 }
 
 // At returns the position of a field, or else of the nearest typed field that encloses it.
@@ -37,6 +72,7 @@ func (o Origin) At(path string) Position {
 	for path != "" {
 		for _, f := range o.Fields {
 			if f.Path == path {
+				f.File = cmp.Or(f.File, o.File)
 				return f.Position
 			}
 		}

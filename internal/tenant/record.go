@@ -218,7 +218,8 @@ func Decode[T any](body []byte, value *T) error {
 
 // DecodeRecord reads a stored record.
 func DecodeRecord(body []byte) (*Record, error) {
-	var r Record
+	// Users are large and kept for long, so their list is made once, at its size.
+	r := Record{Users: slices.Grow([]UserRecord(nil), bytes.Count(body, []byte(`"declared":`)))}
 	if err := Decode(body, &r); err != nil {
 		return nil, fmt.Errorf("decode record: %w", err)
 	}
@@ -226,6 +227,5 @@ func DecodeRecord(body []byte) (*Record, error) {
 		return nil, fmt.Errorf("the record of tenant %q has format %d, and this grantd reads format %d: upgrade grantd",
 			r.Tenant, r.Format, RecordFormat)
 	}
-	r.Users = slices.Clone(r.Users) // it is kept for long, and decoding left it room to spare
 	return &r, nil
 }

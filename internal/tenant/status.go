@@ -1,6 +1,7 @@
 package tenant
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/grantd/grantd/internal/fault"
@@ -105,3 +106,8 @@ const (
 	CauseRotation   Cause = "rotation"
 	CauseGraceEnded Cause = "graceEnded"
 )
+
+// CompareStatuses orders by name, and a name's statuses by store.
+func CompareStatuses(a, b Status) int {
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Store, b.Store))
+}

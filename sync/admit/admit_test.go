@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -112,6 +113,20 @@ func TestAProfilesUsersFollowTheTenantsOwnAndKeepTheirPlaces(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	yamltest.Says(t, problems(r), `1.yaml:4:48: users[2].login: "root" is a system account`)
+}
+
+func TestDeclarationsFromTheJournalKeepTheirPlaces(t *testing.T) {
+	d := newDaemon(t, "")
+	d.admit(declare("a", "store: pg, profile: web, users: [{name: own, login: postgres}]"), profile("{name: bad, login: root}"))
+	stored, err := json.Marshal(d.files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var files []*manifest.File
+	if err := tenant.Decode(stored, &files); err != nil {
+		t.Fatal(err)
+	}
+	yamltest.Says(t, problems(newDaemon(t, "").Admit(files)), `0.yaml:4:60: users[0].login`, `1.yaml:4:35: users[1].login`)
 }
 
 func TestWhatCannotBeUnderstoodBlocksThatTenantAlone(t *testing.T) {

@@ -41,6 +41,7 @@ func expand(t *tenant.Tenant, declared []*manifest.Declaration) (*tenant.Tenant,
 			if own > 0 {
 				field.Path = yamlx.Item("users", own+index) + rest
 			}
+			field.File = profile.Origin.File
 			fields = append(fields, field)
 		}
 	}

@@ -10,6 +10,8 @@ package apply
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -112,6 +114,21 @@ func (e *Engine) loadStores(ctx context.Context) error {
 		}
 	}
 	return e.commit(ctx, update)
+}
+
+// Statuses returns what the journal has of each store and tenant, by name, without reading it.
+func (e *Engine) Statuses() (stores []state.StoreStatus, tenants []tenant.Status) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(e.stores)) {
+		s := e.stores[name]
+		if s.status.Kind != "" {
+			stores = append(stores, s.status)
+		}
+		tenants = slices.AppendSeq(slices.Grow(tenants, len(s.statuses)), maps.Values(s.statuses))
+	}
+	slices.SortFunc(tenants, tenant.CompareStatuses)
+	return stores, tenants
 }
 
 // Close frees the stores' locks. No pass may be running.

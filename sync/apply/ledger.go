@@ -30,9 +30,12 @@ type merge struct {
 func (s *store) reconcile(ctx context.Context, l *link) error {
 	s.ledger.Lock()
 	defer s.ledger.Unlock()
-	entries, err := l.ReadLedger(ctx, drivers.AllInstances)
-	if err != nil {
-		return fmt.Errorf("read ledger: %w", err)
+	entries := l.early
+	if l.early = nil; entries == nil {
+		var err error
+		if entries, err = l.ReadLedger(ctx, drivers.AllInstances); err != nil {
+			return err
+		}
 	}
 
 	s.mu.Lock()
@@ -204,17 +207,14 @@ func (s *store) writeLedger(ctx context.Context, l *link, records []*tenant.Reco
 		}
 		entries[i] = drivers.Entry{ID: r.ID, Instance: r.Instance, Counter: r.Counter, Body: body}
 	}
-	if err := l.WriteLedger(ctx, entries); err != nil {
-		return fmt.Errorf("write ledger: %w", err)
-	}
-	return nil
+	return l.WriteLedger(ctx, entries)
 }
 
 // readRivals learns of the records that other instances have made since the last sweep.
 func (s *store) readRivals(ctx context.Context, l *link) error {
 	entries, err := l.ReadLedger(ctx, drivers.OtherInstances)
 	if err != nil {
-		return fmt.Errorf("read ledger: %w", err)
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -16,6 +16,8 @@ type link struct {
 	broken  context.Context //nolint:containedctx // it carries the link's end to each pass that uses it
 	sever   context.CancelCauseFunc
 	closing sync.Once
+	// early is the ledger as it was read before any pass could write to it.
+	early []drivers.Entry
 }
 
 // Dial starts to open a store for its first pass, so that the source can be fetched meanwhile.
@@ -23,8 +25,18 @@ func (e *Engine) Dial(ctx context.Context, store string) {
 	s := e.store(store)
 	s.connecting.Lock()
 	defer s.connecting.Unlock()
-	if s.opening == nil && s.working() == nil {
-		s.opening = sync.OnceValues(func() (*link, error) { return s.open(ctx) })
+	if !s.dialled {
+		s.opening = sync.OnceValues(func() (*link, error) {
+			l, err := s.open(ctx)
+			if err != nil {
+				return nil, err
+			}
+			if l.early, err = l.ReadLedger(ctx, drivers.AllInstances); err != nil {
+				l.close(err)
+			}
+			return l, err
+		})
+		s.dialled = true
 		go s.opening() //nolint:errcheck // whoever calls it next gets the result
 	}
 }
@@ -47,7 +59,7 @@ func (s *store) connect(ctx context.Context) (*link, error) {
 		return l, nil
 	}
 	open := s.opening
-	if s.opening = nil; open == nil {
+	if s.opening, s.dialled = nil, true; open == nil {
 		open = func() (*link, error) { return s.open(ctx) }
 	}
 	l, err := open()

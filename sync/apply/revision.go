@@ -62,8 +62,12 @@ func (e *Engine) journal(ctx context.Context, update state.Update, decide func(*
 func (s *store) review(old *plan.Revision, update *state.Update) {
 	names := s.names()
 	if old == nil {
+		// The first pass is a sweep, which reaches the quiet ones without their being due.
+		journaled := len(update.Files)+len(update.DropFiles) == 0
 		for _, name := range names {
-			// The first pass is a sweep, which reaches the quiet ones without their being due.
+			if journaled && s.driver != nil && s.statuses[name].State == tenant.StateReady {
+				continue // and was so under these very files
+			}
 			if _, due := s.wake[name]; s.announce(name, update) && !due {
 				delete(s.wake, name)
 			}

@@ -23,6 +23,7 @@ type store struct {
 	driver drivers.Driver
 
 	connecting sync.Mutex
+	dialled    bool
 	opening    func() (*link, error) // waits for what Dial began
 	link       *link                 // guarded by the engine's mu
 	// ledger is read-locked while records are written to the journal and the ledger, and locked while

@@ -16,8 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/grantd/grantd/internal/fault"
+	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/policies"
 	"github.com/grantd/grantd/source"
+	"github.com/grantd/grantd/state"
 	"github.com/grantd/grantd/sync/admit"
 	"github.com/grantd/grantd/sync/apply"
 )
@@ -77,6 +79,12 @@ func (l *Loop) Close() { l.engine.Close() }
 // Once fetches the source and sweeps every store. It fails only if it has nothing to work from, or
 // cannot write the journal; every other failure is in the journal's statuses.
 func (l *Loop) Once(ctx context.Context) error { return l.once(ctx, l.stores, apply.Sweep) }
+
+// Statuses returns where the source, each store and each tenant stand after Once.
+func (l *Loop) Statuses() (state.Source, []state.StoreStatus, []tenant.Status) {
+	stores, tenants := l.engine.Statuses()
+	return l.feed.status, stores, tenants
+}
 
 // Requested carries out what people have asked for on one store, and leaves other tenants alone.
 func (l *Loop) Requested(ctx context.Context, store string) error {

@@ -1,12 +1,12 @@
 package loop
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
 
 	"github.com/grantd/grantd/internal/fault"
+	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/state"
 	"github.com/grantd/grantd/sync/apply"
 )
@@ -37,8 +37,6 @@ func (l *Loop) Plan(ctx context.Context) (*Plan, error) {
 	}
 	planning.Wait()
 	p.Tenants = append(slices.Concat(planned...), l.engine.Storeless()...)
-	slices.SortFunc(p.Tenants, func(a, b apply.Planned) int {
-		return cmp.Or(cmp.Compare(a.Status.Name, b.Status.Name), cmp.Compare(a.Status.Store, b.Status.Store))
-	})
+	slices.SortFunc(p.Tenants, func(a, b apply.Planned) int { return tenant.CompareStatuses(a.Status, b.Status) })
 	return p, context.Cause(ctx)
 }
