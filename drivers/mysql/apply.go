@@ -20,6 +20,8 @@ const (
 	slowStatement = 20 * time.Millisecond
 	restFraction  = 10
 	longestRest   = 100 * time.Millisecond
+	// stepsPerPacket bounds how long an urgent batch waits for the writer.
+	stepsPerPacket = 6
 )
 
 // Statements shows a work's script, as the server stood at the last survey.
@@ -38,7 +40,7 @@ func (s *session) Statements(w drivers.Work) []string {
 	return shown
 }
 
-// Apply runs each tenant's script in turn. Batches take turns on the writer, statement by statement.
+// Apply runs each tenant's script in turn. Batches take turns on the writer, packet by packet.
 func (s *session) Apply(ctx context.Context, work []drivers.Work) []error {
 	errs := make([]error, len(work))
 	failAll := func(err error) []error { return slices.Repeat([]error{err}, len(work)) }
@@ -57,6 +59,10 @@ func (s *session) Apply(ctx context.Context, work []drivers.Work) []error {
 	live, err := s.readHashes(ctx, sorted)
 	if err != nil {
 		return failAll(fault.New(fault.ReasonOf(err, fault.Unreachable), err))
+	}
+	if !slices.ContainsFunc(sorted, func(all *edits) bool { return all == nil || !all.createDatabase }) {
+		w.founding.Lock()
+		defer w.founding.Unlock()
 	}
 	for i := range work {
 		if errs[i] == nil {
@@ -116,22 +122,29 @@ func (s *session) readHashes(ctx context.Context, sorted []*edits) (map[string][
 
 // run returns the first failure, having done all that does not depend on what failed.
 func (s *session) run(ctx context.Context, w *writer, sc *script) error {
-	var failed []string
-	for _, step := range sc.steps {
-		if !step.regardless && slices.ContainsFunc(step.logins, func(login string) bool { return slices.Contains(failed, login) }) {
-			continue
-		}
-		err := w.use(ctx, func(conn *sql.Conn) error { return s.runStep(ctx, conn, &step) })
+	for steps := sc.steps; len(steps) > 0; {
+		packet, done := sc.packet(steps), 0
+		err := w.use(ctx, func(conn *sql.Conn) (err error) {
+			done, err = s.runPacket(ctx, conn, packet)
+			return err
+		})
 		if err == nil {
+			steps = steps[len(packet):]
 			continue
 		}
 		if w.isLost() || ctx.Err() != nil {
 			return err
 		}
-		sc.errs, failed = append(sc.errs, sc.explain(&step, err)), append(failed, step.logins...)
-		if len(step.logins) == 0 {
+		failed := steps[done]
+		if steps = steps[done+1:]; isCode(err, errNoSuchGrant, errNoSuchTableGrant, errNoSuchRoutineGrant) {
+			continue // somebody else revoked it first; the next survey shows what is left
+		}
+		if sc.errs = append(sc.errs, sc.explain(&failed, err)); len(failed.logins) == 0 {
 			break // there is no database
 		}
+		steps = slices.DeleteFunc(steps, func(later step) bool {
+			return !later.regardless && slices.ContainsFunc(later.logins, func(login string) bool { return slices.Contains(failed.logins, login) })
+		})
 	}
 	if len(sc.errs) > 0 {
 		return sc.errs[0]
@@ -139,19 +152,40 @@ func (s *session) run(ctx context.Context, w *writer, sc *script) error {
 	return nil
 }
 
-func (s *session) runStep(ctx context.Context, conn *sql.Conn, step *step) error {
-	if step.eviction != nil {
-		return s.evict(ctx, conn, step.eviction)
+// packet returns the first of the steps, with those that may be sent along. Only a new tenant's
+// are, since only those come in their thousands.
+func (sc *script) packet(steps []step) []step {
+	n := 1
+	for sc.founding && n < min(len(steps), stepsPerPacket) && steps[0].eviction == nil && steps[n].eviction == nil {
+		n++
+	}
+	return steps[:n]
+}
+
+// runPacket returns, with an error, how many steps succeeded before it.
+func (s *session) runPacket(ctx context.Context, conn *sql.Conn, packet []step) (done int, err error) {
+	if packet[0].eviction != nil {
+		return 0, s.evict(ctx, conn, packet[0].eviction)
+	}
+	statements := make([]string, len(packet))
+	for i := range packet {
+		if statements[i] = packet[i].sql; len(packet) > 1 {
+			statements[i] = fmt.Sprintf("SET @done = %d;\n%s", i, packet[i].sql)
+		}
 	}
 	start := time.Now()
-	_, err := s.write(ctx, conn, step.sql, cmp.Or(step.timeout, callTimeout))
-	if took := time.Since(start); took > slowStatement {
+	_, err = s.write(ctx, conn, strings.Join(statements, ";\n"), cmp.Or(packet[0].timeout, callTimeout))
+	if took := time.Since(start); took > slowStatement*time.Duration(len(packet)) {
 		time.Sleep(min(took/restFraction, longestRest))
 	}
-	if isCode(err, errNoSuchGrant, errNoSuchTableGrant, errNoSuchRoutineGrant) {
-		return nil // somebody else revoked it first; the next survey shows what is left
+	if err != nil && answered(err) && len(packet) > 1 {
+		ctx, cancel := s.life.Bound(ctx, callTimeout)
+		defer cancel()
+		if lost := conn.QueryRowContext(ctx, "SELECT COALESCE(@done, 0)").Scan(&done); lost != nil {
+			return 0, lost
+		}
 	}
-	return err
+	return min(done, len(packet)-1), err
 }
 
 // explain names the statement that failed, and the mend where there is one.
@@ -164,8 +198,8 @@ func (sc *script) explain(step *step, err error) error {
 		return sc.lacks(sc.orphanAdmin(), "to make an account again that a view, routine, trigger or event names as its definer")
 	case isCode(err, errOptionPrevents) && strings.Contains(err.Error(), "strict-password-validation"):
 		return fault.New(fault.MissingPrivilege, errors.New(hashesRefused+": "+sc.setting(allowHashes)))
-	case isCode(err, errSyntax) && strings.Contains(shown, hiddenHash):
-		return fmt.Errorf("%s: the server does not understand the statement", shown) // its own message would quote the hash
+	case isCode(err, errSyntax):
+		return fmt.Errorf("%s: the server does not understand the statement", shown) // its own message could quote a hash
 	case denied(err):
 		return fault.New(fault.MissingPrivilege, fmt.Errorf("%s: %w", shown, err))
 	case isCode(err, errLockWaitTimeout):

@@ -10,9 +10,11 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/config"
+	"github.com/grantd/grantd/internal/fact"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
 	"github.com/grantd/grantd/internal/testenv"
+	"github.com/grantd/grantd/sync/plan"
 )
 
 func TestNamesStayNames(t *testing.T) {
@@ -253,6 +255,33 @@ func TestANewTenantTakesOneStatementForItsAccountsAndOneGrantForEach(t *testing.
 		}
 		if want := []string{"CREATE DATABASE", "CREATE USER", "GRANT", "GRANT", "GRANT"}; !slices.Equal(sent, want) {
 			t.Errorf("it took %q, want %q", sent, want)
+		}
+	})
+}
+
+func TestAStatementThatFailsAmongANewTenantsIsNamedAndHoldsUpNoOtherLogin(t *testing.T) {
+	onEach(t, func(t *testing.T, s *scene) {
+		s.acme.Declare("users: [{name: first, access: readonly}, {name: second, access: readonly}, {name: third, access: readonly}]")
+		s.Converge()
+		s.Stop()
+		s.byHand("DROP DATABASE $db", "DROP USER $t_first, $t_second, $t_third")
+		session, target := s.Session(), s.acme.Target()
+		_, err := session.Lock(t.Context(), "the test")
+		must(t, err)
+		surveys, err := session.Survey(t.Context(), []drivers.Target{target})
+		must(t, err)
+		// The account that is left out makes its GRANT fail.
+		changes := slices.DeleteFunc(plan.Diff(surveys[0].Want, surveys[0].Live), func(c fact.Change) bool {
+			return c.Subject == s.acme.Login("second") && c.Kind != fact.Privilege
+		})
+		err = session.Apply(t.Context(), []drivers.Work{{Target: target, Live: surveys[0].Live, Changes: changes}})[0]
+		if err == nil || !strings.Contains(err.Error(), "TO `"+s.acme.Login("second")) {
+			t.Errorf("it failed with: %v", err)
+		}
+		for _, user := range []string{"first", "third"} {
+			if len(s.Rights(t, []string{s.acme.Login(user)}, []tenant.Container{s.acme.Container})) == 0 {
+				t.Errorf("%s was granted nothing", user)
+			}
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
+	"sync"
 
 	"github.com/grantd/grantd/internal/secret"
 )
@@ -33,9 +34,34 @@ const (
 // hash is one way to log in to an account: a plugin, and what it has stored.
 type hash struct{ plugin, stored string }
 
+// recentCrypts keeps the slow part of hashes by their salts, because a new password is hashed for
+// its mark and soon again for its account.
+type recentCrypts struct {
+	mu     sync.Mutex
+	bySalt map[string]string
+}
+
+func (r *recentCrypts) of(password []byte, salt string) string {
+	const most = 4096
+	r.mu.Lock()
+	crypt, known := r.bySalt[salt]
+	r.mu.Unlock()
+	if known {
+		return crypt
+	}
+	crypt = shaCrypt(password, []byte(salt))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.bySalt == nil || len(r.bySalt) >= most {
+		r.bySalt = map[string]string{}
+	}
+	r.bySalt[salt] = crypt
+	return crypt
+}
+
 // hashPassword always gives one password the same hash, so that a survey can know it again by its
 // mark. Deriving the salt loses nothing, because no two of grantd's passwords are alike.
-func hashPassword(plugin string, password secret.Text) hash {
+func (f flavour) hashPassword(plugin string, password secret.Text) hash {
 	text := []byte(password.Reveal())
 	if plugin == nativePlugin {
 		once := sha1.Sum(text)     //nolint:gosec // see the import
@@ -43,7 +69,7 @@ func hashPassword(plugin string, password secret.Text) hash {
 		return hash{plugin, "*" + hex.EncodeToString(twice[:])}
 	}
 	salt := (saltPrefix + digest("salt\x00"+password.Reveal()))[:saltLength]
-	return saltedHash(plugin, salt, shaCrypt(text, []byte(salt)))
+	return saltedHash(plugin, salt, f.crypts.of(text, salt))
 }
 
 func saltedHash(plugin, salt, crypt string) hash {
@@ -90,9 +116,9 @@ func (h hash) madeByGrantd() bool {
 func (s *session) Mark(password secret.Text) string { return s.flavour.mark(password) }
 
 func (f flavour) mark(password secret.Text) string {
-	mark := digest(hashPassword(nativePlugin, password).core())
+	mark := digest(f.hashPassword(nativePlugin, password).core())
 	if !f.mariaDB {
-		mark += "." + digest(hashPassword(cachingPlugin, password).core())
+		mark += "." + digest(f.hashPassword(cachingPlugin, password).core())
 	}
 	return mark
 }

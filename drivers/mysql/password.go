@@ -80,7 +80,7 @@ func (f flavour) hashesFor(login *drivers.Login, own []hash, others [][]hash) ([
 	var hashes []hash
 	for i, p := range slices.Backward(login.Passwords) {
 		if p.Text != "" && (len(found[i]) == 0 || found[i][0].plugin != plugin) {
-			found[i] = []hash{hashPassword(plugin, p.Text)}
+			found[i] = []hash{f.hashPassword(plugin, p.Text)}
 		}
 		hashes = append(hashes, found[i]...)
 	}

@@ -16,7 +16,7 @@ const (
 	dropTimeout = 15 * time.Minute
 )
 
-// step is one packet of statements, or the ending of some connections.
+// step is statements that are sent together, or the ending of some connections.
 type step struct {
 	sql      string
 	shown    []string // the statements, with no hash
@@ -37,8 +37,9 @@ type script struct {
 	// live holds the accounts whose hashes may be kept or copied. It is nil for a script that is only shown.
 	live map[string][]*account
 
-	steps []step
-	errs  []error // changes that could not be made into steps
+	founding bool // it makes the tenant's database
+	steps    []step
+	errs     []error // changes that could not be made into steps
 }
 
 // write puts the steps in an order that is safe to cut anywhere: who is to lose everything loses it
@@ -51,7 +52,7 @@ func (sc *script) write(all *edits) {
 	for _, e := range all.outsiders {
 		sc.revokeFromOutsider(e)
 	}
-	if all.createDatabase {
+	if sc.founding = all.createDatabase; sc.founding {
 		sc.add(step{}, "CREATE DATABASE "+identifier(sc.target.Container.Database))
 	}
 

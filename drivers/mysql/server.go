@@ -15,10 +15,11 @@ import (
 type flavour struct {
 	mariaDB bool
 	version [3]int
+	crypts  *recentCrypts
 }
 
 func parseFlavour(version string) flavour {
-	f := flavour{mariaDB: strings.Contains(version, "MariaDB")}
+	f := flavour{mariaDB: strings.Contains(version, "MariaDB"), crypts: new(recentCrypts)}
 	numbers := strings.FieldsFunc(version, func(c rune) bool { return c < '0' || c > '9' })
 	for i := range min(len(numbers), len(f.version)) {
 		f.version[i], _ = strconv.Atoi(numbers[i]) // digits only

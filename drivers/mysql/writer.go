@@ -23,9 +23,12 @@ const writableGuard = "SET @writable = (SELECT 1 UNION ALL SELECT 2 FROM DUAL WH
 type writer struct {
 	conn *sql.Conn
 	// turn is held while the connection is in use. Waiters take it in order, so an urgent batch
-	// waits for one statement of each other batch and no more.
+	// waits for one packet of each other batch and no more.
 	turn chan struct{}
 	lost chan struct{}
+	// founding is held by one batch of new tenants at a time. If they took turns they would end
+	// together, and leave the connection idle while all were read back.
+	founding sync.Mutex
 
 	lose  sync.Once
 	cause error // why the lock was lost
