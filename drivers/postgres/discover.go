@@ -26,7 +26,7 @@ type site struct {
 	tenant.Container
 	db       *database
 	schemas  []*schema
-	defaults []defaultACL
+	defaults map[string][]defaultACL // those for the whole database, by each role that they name
 	logins   []*node
 }
 
@@ -138,9 +138,13 @@ func (d *discoverer) holders(s *schema) map[*node]bool {
 
 // sitesIn returns a database as one site, or as one for each schema if its logins keep to a schema each.
 func (d *discoverer) sitesIn(db *database, in *contents) []site {
-	whole := site{Container: tenant.Container{Database: db.name}, db: db, schemas: in.schemasOf("")}
+	whole := site{Container: tenant.Container{Database: db.name}, db: db, schemas: in.schemasOf(""), defaults: map[string][]defaultACL{}}
 	for _, rows := range in.defaults {
-		whole.defaults = append(whole.defaults, rows...)
+		for _, row := range rows {
+			for _, e := range row.acl {
+				whole.defaults[e.grantee] = append(whole.defaults[e.grantee], row)
+			}
+		}
 	}
 	var parts []site
 	schemas, writers := map[*node]int{}, map[*node]bool{}

@@ -140,7 +140,11 @@ func (x *expression) grants(preset *rights) (grants []tenant.Grant) {
 
 // later returns what the login will get on a schema's new objects of one sort.
 func (x *expression) later(s *schema, kind fact.ObjectType) (held privileges) {
-	for _, row := range slices.Concat(x.defaults, s.defaults) {
+	rows := slices.Clone(s.defaults)
+	for role := range x.roles {
+		rows = append(rows, x.defaults[role]...)
+	}
+	for _, row := range rows {
 		if row.kind == kind && !x.roles[row.maker] {
 			held |= x.held(row.acl)
 		}

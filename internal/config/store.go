@@ -57,7 +57,8 @@ type Patterns []string
 
 // Match reports whether any pattern matches the whole name.
 func (ps Patterns) Match(name string) bool {
-	return slices.ContainsFunc(ps, func(pattern string) bool {
+	// An import lists thousands of plain names, which are quicker to compare than to match.
+	return slices.Contains(ps, name) || slices.ContainsFunc(ps, func(pattern string) bool {
 		if prefix := strings.TrimSuffix(pattern, "*"); !strings.ContainsAny(prefix, "*?") {
 			return name == pattern || prefix != pattern && strings.HasPrefix(name, prefix)
 		}
