@@ -28,7 +28,7 @@ func Pace() {
 func pace(ceiling int64) {
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
-	live := max(int64(sample[0].Value.Uint64()), firstHeap) //nolint:gosec // no heap is that large
+	live := max(int64(sample[0].Value.Uint64()), firstHeap)
 	room := max(leastRoom, live*leastPercent/100)
 	debug.SetGCPercent(int(100 * room / live))
 	// A busy program may call this late, and the percentage is far too much for a heap that has grown.
