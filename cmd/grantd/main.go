@@ -18,7 +18,10 @@ import (
 	"github.com/grantd/grantd/internal/text"
 )
 
-func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	heap.Pace()
+	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
+}
 
 // exitStatus ends a command whose output has already said why.
 type exitStatus int
@@ -31,7 +34,6 @@ const (
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func run(args []string, stdout, stderr io.Writer) int {
-	heap.Pace()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

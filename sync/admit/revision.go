@@ -30,6 +30,11 @@ type Declaration struct {
 	Collisions []Collision
 }
 
+// Sound reports whether there is a declaration, and nothing objects to it.
+func (d *Declaration) Sound() bool {
+	return d != nil && !d.Unselected && len(d.Invalid)+len(d.Denied)+len(d.Collisions) == 0
+}
+
 // Collision is a clash of claims. It does not block a tenant whose record already has the claim.
 type Collision struct {
 	Claim   tenant.Claim

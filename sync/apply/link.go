@@ -7,7 +7,6 @@ import (
 
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fault"
-	"github.com/grantd/grantd/state"
 )
 
 // link is a session that holds its store's lock.
@@ -58,11 +57,7 @@ func (s *store) connect(ctx context.Context) (*link, error) {
 	if l := s.working(); l != nil {
 		return l, nil
 	}
-	open := s.opening
-	if s.opening, s.dialled = nil, true; open == nil {
-		open = func() (*link, error) { return s.open(ctx) }
-	}
-	l, err := open()
+	l, err := s.dialledOrNew(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +69,19 @@ func (s *store) connect(ctx context.Context) (*link, error) {
 	defer s.mu.Unlock()
 	s.link, s.connected = l, false
 	return l, nil
+}
+
+// dialledOrNew takes the link that Dial made, unless that has lost its lock while it waited.
+func (s *store) dialledOrNew(ctx context.Context) (*link, error) {
+	opening := s.opening
+	if s.opening, s.dialled = nil, true; opening != nil {
+		l, err := opening()
+		if err != nil || l.broken.Err() == nil {
+			return l, err
+		}
+		l.close(nil)
+	}
+	return s.open(ctx)
 }
 
 func (s *store) open(ctx context.Context) (*link, error) {
@@ -122,22 +130,4 @@ func (s *store) disconnect(cause error) {
 	if l != nil {
 		l.close(cause)
 	}
-}
-
-// report journals how a pass ended. A failure is each of the store's tenants' failure too.
-func (s *store) report(ctx context.Context, failure error, swept bool) error {
-	return s.journal(ctx, state.Update{}, func(update *state.Update) {
-		status := state.StoreStatus{Name: s.config.Name, Kind: s.config.Kind, SweptAt: s.status.SweptAt}
-		if s.failure = failure; failure != nil {
-			status.Reason, status.Message = fault.ReasonOf(failure, fault.Unreachable), failure.Error()
-			for _, name := range s.names() {
-				s.announce(name, update)
-			}
-		} else if swept {
-			status.SweptAt = s.now()
-		}
-		if status != s.status {
-			s.status, update.Stores = status, []state.StoreStatus{status}
-		}
-	})
 }

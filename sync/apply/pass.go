@@ -11,6 +11,7 @@ import (
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/fault"
 	"github.com/grantd/grantd/internal/tenant"
+	"github.com/grantd/grantd/state"
 	"github.com/grantd/grantd/sync/plan"
 )
 
@@ -67,7 +68,25 @@ func (e *Engine) Pass(ctx context.Context, store string, reach Reach) error {
 	if err != nil {
 		err = fault.New(fault.ReasonOf(err, fault.Unreachable), err)
 	}
-	return errors.Join(err, s.report(ctx, err, swept))
+	return errors.Join(s.report(ctx, err, swept), err) // the journal's reason counts first
+}
+
+// report journals how a pass ended. A failure is each of the store's tenants' failure too.
+func (s *store) report(ctx context.Context, failure error, swept bool) error {
+	return s.journal(ctx, state.Update{}, func(update *state.Update) {
+		status := state.StoreStatus{Name: s.config.Name, Kind: s.config.Kind, SweptAt: s.status.SweptAt}
+		if s.failure = failure; failure != nil {
+			status.Reason, status.Message = fault.ReasonOf(failure, fault.Unreachable), failure.Error()
+			for _, name := range s.names() {
+				s.announce(name, update)
+			}
+		} else if swept {
+			status.SweptAt = s.now()
+		}
+		if status != s.status {
+			s.status, update.Stores = status, []state.StoreStatus{status}
+		}
+	})
 }
 
 func (s *store) pass(ctx context.Context, reach Reach) (swept bool, err error) {

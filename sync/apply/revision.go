@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/grantd/grantd/drivers"
@@ -65,7 +64,7 @@ func (s *store) review(old *plan.Revision, update *state.Update) {
 		// The first pass is a sweep, which reaches the quiet ones without their being due.
 		journaled := len(update.Files)+len(update.DropFiles) == 0
 		for _, name := range names {
-			if journaled && s.driver != nil && s.statuses[name].State == tenant.StateReady {
+			if journaled && s.driver != nil && s.statuses[name].State == tenant.StateReady && s.declaration(name).Sound() {
 				continue // and was so under these very files
 			}
 			if _, due := s.wake[name]; s.announce(name, update) && !due {
@@ -135,39 +134,6 @@ func (e *Engine) weigh() {
 		if s := e.stores[r.Spec.Store]; old[r.ID] != e.verdicts[r.ID] && s.driver != nil {
 			s.wakeAt(r.Tenant, time.Time{})
 		}
-	}
-}
-
-// ReadRequests takes in what people have asked for since the last call, and makes those tenants
-// due. It returns the requests to sync, which are the caller's to carry out.
-func (e *Engine) ReadRequests(ctx context.Context) (syncs []int64, err error) {
-	if e.Journal == nil {
-		return nil, nil
-	}
-	e.mu.Lock()
-	after := e.lastRead
-	e.mu.Unlock()
-	requests, err := e.Journal.Requests(ctx, after)
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, r := range requests {
-		if e.lastRead = r.ID; r.Kind == tenant.Sync {
-			syncs = append(syncs, r.ID)
-			continue
-		}
-		e.requests[r.Tenant], e.weighed = append(e.requests[r.Tenant], r), false
-		e.storeNamed(r.Store).wakeAt(r.Tenant, time.Time{})
-	}
-	return syncs, err
-}
-
-func (e *Engine) forgetRequests(name string, done []tenant.Request) {
-	e.requests[name] = slices.DeleteFunc(e.requests[name], func(r tenant.Request) bool {
-		return slices.ContainsFunc(done, func(d tenant.Request) bool { return d.ID == r.ID })
-	})
-	if len(e.requests[name]) == 0 {
-		delete(e.requests, name)
 	}
 }
 
