@@ -32,7 +32,7 @@ type Proxy struct {
 	waiting    int
 	latency    time.Duration
 	hung, down bool
-	cut        *cut
+	cut, begun *cut
 }
 
 // Moment says on which side of a request a cut falls.
@@ -184,8 +184,16 @@ func Nth(n int) func(request string) bool {
 	}
 }
 
-// Heal ends a Hang or Break, and calls off a cut that has not happened.
-func (p *Proxy) Heal() { p.change(func() { p.hung, p.down, p.cut = false, false, nil }) }
+// Heal ends a Hang or Break, and calls off a cut that has not begun. It waits for one that has,
+// whose Break would otherwise come after it.
+func (p *Proxy) Heal() {
+	var begun *cut
+	p.change(func() { begun, p.cut, p.begun = p.begun, nil, nil })
+	if begun != nil {
+		<-begun.done
+	}
+	p.change(func() { p.hung, p.down = false, false })
+}
 
 // Close ends the proxy.
 func (p *Proxy) Close() {
@@ -268,7 +276,7 @@ func (p *Proxy) admit(m message) (latency time.Duration, c *cut, ok bool) {
 	if m.request != "" {
 		p.requests = append(p.requests, m.request)
 		if p.cut != nil && p.cut.match(m.request) {
-			c, p.cut, p.down = p.cut, nil, true
+			c, p.begun, p.cut, p.down = p.cut, p.cut, nil, true
 		}
 	}
 	return p.latency, c, true
