@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/grantd/grantd/internal/tenant"
 )
 
 const (
@@ -13,7 +15,9 @@ const (
 	// Batches are sized to take about batchTime, which bounds how long a commit waits for a tenant.
 	batchTime    = 800 * time.Millisecond
 	firstBatch   = 4
-	largestBatch = 40
+	largestBatch = 100
+	// largestGrouped is for a store with groups, where a batch is one transaction that holds its locks.
+	largestGrouped = 40
 	// batchDeadline ends a batch that hangs although each of its calls has a deadline.
 	batchDeadline = 5 * time.Minute
 	// stepsInARow bounds how often a tenant goes again at once.
@@ -34,8 +38,8 @@ func (q *queue) next() []string {
 	var names []string
 	for i, it := range q.items {
 		limit := q.size
-		if it.light {
-			limit = largestBatch
+		if it.light || limit > largestGrouped && it.group != (tenant.Group{}) {
+			limit = largestGrouped
 		}
 		if i >= limit || it.rank != q.items[0].rank || i > 0 && i >= limit/2 && it.group != q.items[i-1].group {
 			break

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/grantd/grantd/drivers"
 	"github.com/grantd/grantd/internal/tenant"
 )
@@ -24,6 +26,7 @@ func targetOf(r *tenant.Record, keys map[string]userKeys) drivers.Target {
 	if r.Phase == tenant.Deleted {
 		return target
 	}
+	target.Logins = slices.Grow(target.Logins, len(r.Users))
 	for i := range r.Users {
 		u := &r.Users[i]
 		known := keys[u.Declared.Name]
